@@ -1,15 +1,21 @@
+import gc
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import psutil
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from nodeagent.config.stats import StatsSettings
+from nodeagent.model.cgroup import CgroupSample
 from nodeagent.model.cluster import ApiPod
+from nodeagent.model.snapshot import Container, Pod
 from nodeagent.stats.user_metrics.exposition import parse_metrics
 from nodeagent.stats.user_metrics.fetch import MAX_BODY_BYTES
 from nodeagent.stats.user_metrics.rates import CounterRates
+from nodeagent.stats.user_metrics.scraper import UserMetricsScraper
 from nodeagent.stats.user_metrics.target import ScrapeError, Target, target_of
 from tests.support.waiting import wait_for
 
@@ -149,14 +155,17 @@ def endpoint():
         server.shutdown()
 
 
+def wish(endpoint, path):
+    return {"nodeagent.io/metrics-port": str(endpoint.server_port), "nodeagent.io/metrics-path": path}
+
+
 @pytest.fixture
 def scraping(tree, api_server, endpoint, stepped):
     """Starts an agent with a pod for each path, named after it."""
 
     def start(*paths, **flags):
         for path in paths:
-            wish = {"nodeagent.io/metrics-port": str(endpoint.server_port), "nodeagent.io/metrics-path": path}
-            api_server.put("pods", tree.add_pod(path).manifest(wish, {"podIP": "127.0.0.1"}))
+            api_server.put("pods", tree.add_pod(path).manifest(wish(endpoint, path), {"podIP": "127.0.0.1"}))
         flags = {"user_metrics_host_network": True, "interval": "1s"} | flags
         return stepped(kubeconfig=api_server.kubeconfig, **flags)
 
@@ -220,3 +229,44 @@ def test_the_operator_decides(scraping):
     agent = scraping("web", user_metrics_host_network=False)
     assert "--user-metrics-host-network" in problems(agent)["web"]
     assert problems(scraping(user_metrics=False)) == {}
+
+
+@pytest.fixture
+def scraper(clock):
+    scraper = UserMetricsScraper(StatsSettings(user_metrics_host_network=True), 1, clock)
+    yield scraper
+    scraper.stop()
+
+
+def asking_pod(endpoint, path):
+    manifest = {
+        "metadata": {"annotations": wish(endpoint, path)},
+        "spec": {"containers": [{"name": "app"}]},
+        "status": {"podIP": "127.0.0.1"},
+    }
+    containers, cgroup = (Container("id", "app", None, 0, None),), CgroupSample("/", 1, 0, 0, 0)
+    return Pod(path, "default", path, "Burstable", 0, cgroup, containers, api=ApiPod.from_manifest(manifest))
+
+
+@pytest.mark.parametrize("ending", ["the last pod goes", "the agent stops"])
+def test_the_thread_and_its_descriptors_end_and_come_again(ending, scraper, endpoint):
+    pods = [asking_pod(endpoint, "web"), asking_pod(endpoint, "drip")]
+    gc.collect()
+    threads, descriptors = set(threading.enumerate()), psutil.Process().num_fds()
+    for _ in range(2):
+        endpoint.paths.clear()
+        scraped = wait_for(lambda: scraper.observe(pods).get("web"))
+        assert [(metric.name, metric.value) for metric in scraped.metrics] == [("hits", 5)]
+        wait_for(lambda: "/drip" in endpoint.paths)
+        if ending == "the agent stops":
+            scraper.stop()
+        else:
+            assert scraper.observe([]) == {}
+        wait_for(lambda: set(threading.enumerate()) <= threads and psutil.Process().num_fds() <= descriptors)
+
+
+def test_a_pod_that_has_gone_is_not_scraped_once_more(scraper, endpoint):
+    gone, web = asking_pod(endpoint, "gone"), asking_pod(endpoint, "web")
+    scraper.observe([gone, web])
+    wait_for(lambda: scraper.observe([web]) and len(endpoint.paths) >= 2)
+    assert set(endpoint.paths) == {"/web"}

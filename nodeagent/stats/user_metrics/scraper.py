@@ -1,11 +1,10 @@
-"""Scrapes the pods that ask for it, on a thread that exists only once one does."""
+"""Scrapes the pods that ask for it, on a thread that exists only while one does."""
 
 import asyncio
 import logging
 import threading
 from collections.abc import Iterable
 from concurrent.futures import Future
-from typing import TYPE_CHECKING
 
 from nodeagent.clock import Clock
 from nodeagent.config.stats import StatsSettings
@@ -15,9 +14,7 @@ from nodeagent.model.snapshot import Pod, UserMetrics
 from nodeagent.stats.user_metrics.exposition import parse_metrics
 from nodeagent.stats.user_metrics.rates import CounterRates
 from nodeagent.stats.user_metrics.target import PORT, ScrapeError, Target, target_of
-
-if TYPE_CHECKING:
-    import httpx2
+from nodeagent.stats.user_metrics.thread import ScrapeThread
 
 log = logging.getLogger(__name__)
 
@@ -44,16 +41,15 @@ class UserMetricsScraper:
         self._delay_s = interval_s * 0.9 - self._timeout_s
         self._endpoints: dict[str, _Endpoint] = {}
         self._reported: dict[str, UserMetrics] = {}
-        self._loop: asyncio.AbstractEventLoop | None = None
-        self._transport: httpx2.AsyncHTTPTransport | None = None
+        self._thread: ScrapeThread | None = None
+        self._lock = threading.Lock()  # `stop` comes from another thread than the sampler's
 
     def start(self) -> None:
         """The first pod that asks starts the thread."""
 
     def stop(self) -> None:
-        for endpoint in self._endpoints.values():
-            if endpoint.scrape:
-                endpoint.scrape.cancel()
+        with self._lock:
+            self._follow({})
 
     def observe(self, pods: Iterable[Pod]) -> dict[str, UserMetrics]:
         """Starts the next scrapes, and gives the last ones by pod UID. It never waits."""
@@ -68,12 +64,10 @@ class UserMetricsScraper:
             else:
                 if endpoint.latest:
                     results[pod.uid] = endpoint.latest
-                if endpoint.scrape is None or endpoint.scrape.done():
-                    endpoint.scrape = asyncio.run_coroutine_threadsafe(
-                        self._scrape(endpoint), self._running()
-                    )
             self._log_new_problem(pod, results.get(pod.uid))
-        self._endpoints, self._reported = endpoints, results
+        self._reported = results
+        with self._lock:
+            self._follow(endpoints)
         return results
 
     def _endpoint(self, pod: Pod, api: ApiPod) -> _Endpoint:
@@ -91,20 +85,26 @@ class UserMetricsScraper:
         if result and result.problem and not (before and before.problem):
             log.info("user metrics of %s/%s: %s", pod.namespace, pod.name, one_line(result.problem))
 
-    def _running(self) -> asyncio.AbstractEventLoop:
-        if self._loop is None:
-            self._loop = asyncio.new_event_loop()
-            threading.Thread(target=self._loop.run_forever, name="user-metrics", daemon=True).start()
-        return self._loop
+    def _follow(self, endpoints: dict[str, _Endpoint]) -> None:
+        """Leaves one scrape outstanding for each of these, and none for any other."""
+        before, self._endpoints = self._endpoints, endpoints
+        if not endpoints:
+            if self._thread:
+                self._thread.end()
+            self._thread = None
+            return
+        for uid, endpoint in before.items():
+            if endpoint.scrape and endpoints.get(uid) is not endpoint:
+                endpoint.scrape.cancel()  # by the time it is due, the address may be another pod's
+        thread = self._thread = self._thread or ScrapeThread()
+        for endpoint in endpoints.values():
+            if endpoint.scrape is None or endpoint.scrape.done():
+                endpoint.scrape = thread.submit(self._scrape(endpoint, thread))
 
-    async def _scrape(self, endpoint: _Endpoint) -> None:
-        # Imported here because most nodes have no pod that asks.
-        from nodeagent.stats.user_metrics.fetch import fetch_text, open_transport
-
+    async def _scrape(self, endpoint: _Endpoint, thread: ScrapeThread) -> None:
         await asyncio.sleep(self._delay_s)
         try:
-            self._transport = self._transport or open_transport()
-            text = await fetch_text(self._transport, endpoint.target, self._timeout_s)
+            text = await thread.fetch(endpoint.target, self._timeout_s)
             monotonic_s, max_series = self._clock.monotonic_s(), self._settings.user_metrics_max_series
             metrics, problem = parse_metrics(text, endpoint.target.names, max_series, self._clock.wall_s())
             rated = endpoint.rates.apply(metrics, monotonic_s)
