@@ -7,6 +7,7 @@ from urllib.parse import unquote_to_bytes
 from wsgiref.types import WSGIApplication, WSGIEnvironment
 
 import h11
+from werkzeug.exceptions import BadRequest
 
 
 class Reply(NamedTuple):
@@ -16,12 +17,15 @@ class Reply(NamedTuple):
 
 
 def make_environ(request: h11.Request, scheme: str) -> WSGIEnvironment:
-    """With an empty body, until `set_body`."""
+    """With an empty body, until `set_body`. Raises BadRequest."""
+    # Flask would take `head` for HEAD and give no body, while h11 would not, and would wait for one.
+    if request.method != request.method.upper():
+        raise BadRequest("the method must be in capitals")
     path, _, query = request.target.partition(b"?")
     if path.startswith((b"http://", b"https://")):  # the form meant for proxies, which servers must accept
         path = b"/" + b"".join(path.split(b"/", 3)[3:])
     environ: WSGIEnvironment = {
-        "REQUEST_METHOD": request.method.decode().upper(),
+        "REQUEST_METHOD": request.method.decode(),
         "SCRIPT_NAME": "",
         "PATH_INFO": unquote_to_bytes(path).decode("latin-1"),
         "QUERY_STRING": query.decode("latin-1"),

@@ -97,8 +97,9 @@ def test_a_large_body_gets_its_413(serve, tls, size, status):
         (b"POST /echo HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\n\r\nzz\r\n", b"400"),
         (b"GET /%ff%00 HTTP/1.0\r\n\r\n", b"404"),
         (b"GET / HTTP/1.1\r\nHost: a\r\nLong: " + b"x" * 100_000, b"431"),
+        (b"head /healthz HTTP/1.0\r\n\r\n", b"400"),
     ],
-    ids=["no request", "HTTP/2", "bad header", "bad chunk", "bad path", "long head"],
+    ids=["no request", "HTTP/2", "bad header", "bad chunk", "bad path", "long head", "lower case"],
 )
 def test_a_malformed_request_is_refused_without_being_quoted(serve, caplog, sent, status):
     caplog.set_level("DEBUG")
