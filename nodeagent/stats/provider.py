@@ -43,16 +43,17 @@ class NodeStatsProvider:
         self._worker = ThreadPoolExecutor(1, "cgroup-reader")
         self._waiting = threading.BoundedSemaphore(_MAX_WAITING_READS)
 
-    def get_pod_by_name(self, namespace: str, name: str) -> Pod | None:
-        return next((p for p in self._latest().pods if (p.namespace, p.name) == (namespace, name)), None)
+    def get_pod_by_name(self, namespace: str, name: str) -> Pod:
+        for pod in self._latest().pods:
+            if (pod.namespace, pod.name) == (namespace, name):
+                return pod
+        raise UnknownContainerError(f"there is no pod {name!r} in the namespace {namespace!r}")
 
     def get_container_info(
         self, pod_full_name: str, uid: str | None, container_name: str, request: StatsRequest
     ) -> ContainerInfo:
         name, _, namespace = pod_full_name.partition("_")
         pod = self.get_pod_by_name(namespace, name)
-        if pod is None:
-            raise UnknownContainerError(f"there is no pod {name!r} in the namespace {namespace!r}")
         # A static pod has two: its own, and its mirror pod's.
         if uid and uid != pod.uid and not (pod.api and uid == pod.api.uid):
             raise UnknownContainerError(f"the pod {namespace}/{name} has the UID {pod.uid}, not {uid!r}")

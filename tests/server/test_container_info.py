@@ -103,6 +103,7 @@ def test_a_cgroup_that_is_not_followed_gets_one_fresh_sample(tree, agent):
     [
         ("/stats/nobody/app", "", 404, "no pod 'nobody'"),
         ("/stats/web_default/app", "", 404, "no pod 'web_default'"),
+        ("/stats/kube_system/web/uid/app", "", 404, "no pod 'web' in the namespace 'kube_system'"),
         ("/stats/web/nothing", "", 404, "no running container 'nothing'"),
         ("/stats/default/web/wrong/app", "", 404, "not 'wrong'"),
         ("/stats/container", '{"containerName": "/nowhere"}', 404, "no cgroup '/nowhere'"),

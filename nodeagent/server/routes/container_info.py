@@ -59,8 +59,8 @@ def routes(provider: StatsProvider) -> list[Route]:
     def of_pod(
         asked: StatsRequest, pod: str, container: str, namespace: str = "default", uid: str | None = None
     ) -> bytes:
-        if provider.get_pod_by_name(namespace, pod) is None:
-            raise UnknownContainerError(f"there is no pod {pod!r} in the namespace {namespace!r}")
+        # First, so that the error names what was asked for even if a part of it has an underscore.
+        provider.get_pod_by_name(namespace, pod)
         return to_json(provider.get_container_info(f"{pod}_{namespace}", uid, container, asked))
 
     answers: list[tuple[Operation, Callable[..., bytes]]]
