@@ -41,9 +41,9 @@ class _Status(msgspec.Struct):
 class KubeClient:
     """Thread-safe. Every failure is a KubeError."""
 
-    def __init__(self, http: httpx2.Client | Callable[[], httpx2.Client], namespace: str = "default") -> None:
-        """A function is asked before each request, so that it can renew its credentials."""
-        self._http = http if callable(http) else lambda: http
+    def __init__(self, http: Callable[[], httpx2.Client], namespace: str = "default") -> None:
+        """`http` is asked before each request, so that it can renew its credentials."""
+        self._http = http
         self.namespace = namespace
 
     @property
@@ -87,9 +87,6 @@ class KubeClient:
                     yield event
             except httpx2.ReadTimeout:
                 raise SilentWatchError(f"the watch was silent for {silence_s:g} s") from None
-
-    def close(self) -> None:
-        self._http().close()
 
     @contextmanager
     def _answer(self, method: str, path: str, **options: Any) -> Iterator[httpx2.Response]:

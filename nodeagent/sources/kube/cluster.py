@@ -6,7 +6,7 @@ from typing import Protocol
 
 from nodeagent.model.cluster import ApiPod, ClusterView, Manifest
 from nodeagent.sources.kube.client import KubeClient
-from nodeagent.sources.kube.watch import DEFAULT_SILENCE_S, ListWatch
+from nodeagent.sources.kube.watch import ListWatch
 from nodeagent.telemetry.health import HealthBoard
 
 
@@ -21,13 +21,7 @@ class PodListener(Protocol):
 
 
 class ClusterSource:
-    def __init__(
-        self,
-        client: KubeClient | None,
-        node_name: str,
-        health: HealthBoard,
-        silence_s: float = DEFAULT_SILENCE_S,
-    ) -> None:
+    def __init__(self, client: KubeClient | None, node_name: str, health: HealthBoard) -> None:
         self._pods = _PodStore()
         self._node = _NodeStore(node_name)
         self._watches: list[ListWatch] = []
@@ -40,8 +34,8 @@ class ClusterSource:
             return
         node_source = health.source("api_node")
         self._watches = [
-            ListWatch(client, "pods", f"spec.nodeName={node_name}", self._pods, source, silence_s),
-            ListWatch(client, "nodes", f"metadata.name={node_name}", self._node, node_source, silence_s),
+            ListWatch(client, "pods", f"spec.nodeName={node_name}", self._pods, source),
+            ListWatch(client, "nodes", f"metadata.name={node_name}", self._node, node_source),
         ]
 
     def subscribe(self, listener: PodListener) -> None:
