@@ -21,7 +21,9 @@ from nodeagent.stats.history import History, select
 from nodeagent.stats.owners import OwnedCgroup, owned_cgroups
 
 MAX_CGROUPS = 4096  # in one answer
-_MAX_WAITING_READS = 8
+# Each holds one of the listener's four workers, and the other routes need one.
+_MAX_WAITING_READS = 3
+_PLACE_WAIT_S = 0.25  # so that a burst of quick reads is not refused
 _READ_TIMEOUT_S = 10
 
 
@@ -70,7 +72,7 @@ class NodeStatsProvider:
         self, container_name: str, request: StatsRequest, subcontainers: bool
     ) -> dict[str, ContainerInfo]:
         top = cgroup_path(container_name)
-        if not self._waiting.acquire(blocking=False):
+        if not self._waiting.acquire(timeout=_PLACE_WAIT_S):
             raise BusyError(f"{_MAX_WAITING_READS} requests are waiting to read cgroups; try again")
         reading = self._worker.submit(self._find, top, subcontainers)
         reading.add_done_callback(lambda _: self._waiting.release())

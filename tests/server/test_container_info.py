@@ -1,11 +1,17 @@
 """The StatsRequest routes."""
 
 import threading
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from nodeagent.config.access import Address
+from nodeagent.server.connection import Endpoint
+from nodeagent.server.gate import OpenGate
+from nodeagent.server.sockets import bind
 from nodeagent.stats.history import MAX_SAMPLES
+from tests.support.listening import fetch, listening
+from tests.support.waiting import wait_for
 
 
 @pytest.fixture
@@ -140,11 +146,16 @@ def test_fresh_reads_queue_only_so_far_and_hold_up_no_other_route(agent):
     hierarchy, released = agent.frame.collector.hierarchy, threading.Event()
     find = hierarchy.find
     hierarchy.find = lambda path: released.wait() and find(path)
-    with ThreadPoolExecutor(9) as pool:
-        requests = [pool.submit(agent.client.application.test_client().get, "/stats/") for _ in range(9)]
+    listener = bind(Address("127.0.0.1", 0))
+    port = listener.getsockname()[1]
+    with (
+        listening(Endpoint(listener, OpenGate()), app=agent.client.application),
+        ThreadPoolExecutor(6) as pool,
+    ):
+        requests = [pool.submit(fetch, port, "/stats/") for _ in range(6)]
         try:
-            assert next(as_completed(requests)).result().status_code == 429
-            assert agent.summary() and agent.get("/stats/web/app")
+            wait_for(lambda: sum(request.done() for request in requests) >= 3)
+            assert [fetch(port, path)[0] for path in ("/stats/summary", "/stats/web/app")] == [200, 200]
         finally:
             released.set()
-    assert sorted(request.result().status_code for request in requests) == [200] * 8 + [429]
+        assert sorted(request.result()[0] for request in requests) == [200] * 3 + [429] * 3

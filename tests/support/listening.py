@@ -1,4 +1,4 @@
-"""The real listener on a thread, before a small app."""
+"""The real listener on a thread, before a small app unless it is given another."""
 
 import asyncio
 import contextlib
@@ -30,8 +30,8 @@ def small_app():
 
 
 @contextlib.contextmanager
-def listening(*endpoints, registry=None, **options):
-    listener = Listener(small_app(), registry or CollectorRegistry(), **options)
+def listening(*endpoints, app=None, registry=None, **options):
+    listener = Listener(app or small_app(), registry or CollectorRegistry(), **options)
     loop, stopping = asyncio.new_event_loop(), asyncio.Event()
     thread = threading.Thread(target=loop.run_until_complete, args=[listener.serve(endpoints, stopping)])
     thread.start()
