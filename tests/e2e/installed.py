@@ -13,15 +13,6 @@ exec sleep 2147483647
 """
 
 
-def assert_parity_on(node):
-    """For an agent on the node's own loopback."""
-    report = lab.on_node(
-        node, "python3", "-", stdin=(lab.ROOT / "tests/lab/parity.py").read_text(), check=False
-    )
-    print(node, report)
-    assert "parity: 0 differences" in report
-
-
 def hiding_pod(namespace, node):
     """As a user other than root, it fills a private directory and holds a deleted file open."""
     return lab.pod_manifest(

@@ -12,7 +12,8 @@ import yaml
 
 from tests.e2e import daemonset, lab
 from tests.e2e.daemonset import DaemonSet, get, nodes, token_of
-from tests.e2e.installed import assert_parity_on, hidden_kinds, hiding_pod, samples, wait_for_hidden_bytes
+from tests.e2e.installed import hidden_kinds, hiding_pod, samples, wait_for_hidden_bytes
+from tests.e2e.kubelet import assert_parity
 from tests.e2e.prometheus import running_prometheus
 from tests.support.certificates import Certificate
 from tests.support.docs import commands, dashboard_queries, undocumented_series
@@ -243,7 +244,7 @@ def on_loopback(installed):
 def test_on_loopback_it_equals_the_kubelet_on_every_node(on_loopback):
     assert not lab.answers(f"http://{lab.NODE_IPS['node-v1']}:10355/healthz")
     with ThreadPoolExecutor() as pool:
-        list(pool.map(assert_parity_on, nodes()))
+        list(pool.map(assert_parity, nodes()))
 
 
 @pytest.mark.slow

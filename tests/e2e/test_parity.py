@@ -5,6 +5,7 @@ import json
 import pytest
 
 from tests.e2e import lab
+from tests.e2e.kubelet import assert_parity, kubelet_of
 from tests.e2e.prometheus import running_prometheus, static_job
 from tests.lab.parity import flatten
 from tests.support.waiting import wait_for
@@ -18,31 +19,17 @@ DASHBOARD_QUERIES = {  # with the share and the amount by which the two may diff
 }
 
 
-def assert_parity(agent):
-    report = lab.on_node(
-        "node-v1",
-        "tests/lab/parity.py",
-        "--agent",
-        agent.url,
-        "--kubelet",
-        kubelet_of(agent.node),
-        check=False,
-    )
-    print(report)
-    assert "parity: 0 differences" in report
-
-
-def kubelet_of(node):
-    return f"http://{lab.NODE_IPS[node]}:10255"
+def assert_equals_its_kubelet(agent):
+    assert_parity("node-v1", "--agent", agent.url, "--kubelet", kubelet_of(agent.node))
 
 
 def test_all_three_routes_equal_the_kubelets(node, start_agent):
-    assert_parity(start_agent(node=node))
+    assert_equals_its_kubelet(start_agent(node=node))
 
 
 @pytest.mark.slow
 def test_they_do_with_the_crowd(crowd, start_agent):
-    assert_parity(start_agent())
+    assert_equals_its_kubelet(start_agent())
 
 
 def test_without_the_api_and_the_runtime_no_figure_is_missing(node, start_agent):

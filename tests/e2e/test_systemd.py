@@ -11,7 +11,8 @@ from pathlib import Path
 import pytest
 
 from tests.e2e import lab
-from tests.e2e.installed import assert_parity_on, hiding_pod, wait_for_hidden_bytes
+from tests.e2e.installed import hiding_pod, wait_for_hidden_bytes
+from tests.e2e.kubelet import assert_parity
 from tests.support.docs import commands
 from tests.support.waiting import wait_for
 
@@ -59,7 +60,7 @@ def test_systemd_rates_its_exposure_at_4_or_less():
 
 
 def test_it_equals_the_kubelet():
-    assert_parity_on("node-v2")
+    assert_parity("node-v2")
 
 
 def test_the_hardening_costs_no_figure(namespace):
