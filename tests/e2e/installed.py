@@ -1,8 +1,7 @@
 """Checks that the DaemonSet and the systemd unit share."""
 
-from prometheus_client.parser import text_string_to_metric_families
-
 from tests.e2e import lab
+from tests.support.exposition import samples_named
 from tests.support.waiting import wait_for
 
 HIDDEN_BYTES = 4 << 20
@@ -29,16 +28,11 @@ def hiding_pod(namespace, node):
     )
 
 
-def samples(metrics_text, name):
-    lines = "".join(line for line in metrics_text.splitlines(True) if line.startswith(name + "{"))
-    return [sample for family in text_string_to_metric_families(lines) for sample in family.samples]
-
-
 def hidden_kinds(metrics_text, namespace):
     """The kinds of use under which the hiding pod's files were found."""
     return {
         sample.labels["kind"]
-        for sample in samples(metrics_text, "nodeagent_pod_disk_used_bytes")
+        for sample in samples_named(metrics_text, "nodeagent_pod_disk_used_bytes")
         if sample.labels["namespace"] == namespace and HIDDEN_BYTES <= sample.value < HIDDEN_BYTES * 1.01
     }
 

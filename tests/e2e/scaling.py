@@ -8,9 +8,9 @@ import threading
 import time
 
 import yaml
-from prometheus_client.parser import text_string_to_metric_families
 
 from tests.e2e import lab
+from tests.support.exposition import samples_named
 from tests.support.waiting import wait_for
 
 # Serves /work, and at /metrics the count of those requests. The file is overwritten in place, so never empty.
@@ -117,13 +117,7 @@ class Autoscaler(lab.Process):
         return [point["fields"]["new"] for point in self.points()]
 
     def samples(self, name):
-        families = text_string_to_metric_families(lab.get(f"http://{self.address}/metrics"))
-        return [
-            item
-            for family in families
-            for item in family.samples
-            if item.name == f"nodeagent_autoscale_{name}"
-        ]
+        return samples_named(lab.get(f"http://{self.address}/metrics"), f"nodeagent_autoscale_{name}")
 
     def metric(self, name):
         return next((sample.value for sample in self.samples(name)), None)

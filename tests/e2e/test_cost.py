@@ -13,12 +13,12 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from prometheus_client.parser import text_string_to_metric_families
 
 from nodeagent.model.resources import parse_resources
 from nodeagent.model.times import parse_time_s
 from tests.e2e import lab
 from tests.support.cost import MIB, write_pricing
+from tests.support.exposition import samples_named
 from tests.support.waiting import wait_for
 
 NOBODY = 65534
@@ -38,8 +38,7 @@ def node_microcents_per_s(node="node-v1"):
 
 
 def samples(agent, name):
-    families = text_string_to_metric_families(agent.get("/metrics"))
-    return [sample for family in families for sample in family.samples if sample.name == name]
+    return samples_named(agent.get("/metrics"), name)
 
 
 def counters(agent):

@@ -12,11 +12,12 @@ import yaml
 
 from tests.e2e import daemonset, lab
 from tests.e2e.daemonset import DaemonSet, get, nodes, token_of
-from tests.e2e.installed import hidden_kinds, hiding_pod, samples, wait_for_hidden_bytes
+from tests.e2e.installed import hidden_kinds, hiding_pod, wait_for_hidden_bytes
 from tests.e2e.kubelet import assert_parity
 from tests.e2e.prometheus import running_prometheus
 from tests.support.certificates import Certificate
 from tests.support.docs import commands, dashboard_queries, undocumented_series
+from tests.support.exposition import samples_named
 from tests.support.waiting import wait_for
 
 READ_METRICS = "--verb=get --resource=nodes/metrics"
@@ -67,11 +68,12 @@ def test_every_feature_works(agents, node, namespace, token):
     for route in lab.ROUTES:
         assert get(node, route, token)
     metrics = get(node, "/metrics", token)
-    up = {sample.labels["source"]: sample.value for sample in samples(metrics, "nodeagent_source_up")}
+    up = {sample.labels["source"]: sample.value for sample in samples_named(metrics, "nodeagent_source_up")}
     assert set(up.values()) == {1}, up
     assert up.keys() >= {"api", "api_node", "auth", "claims", "cost", "cri", "disk", "ledger", "tls"}
-    assert [sample.value for sample in samples(metrics, "nodeagent_pod_disk_requested_bytes")].count(1 << 30)
-    assert samples(metrics, "nodeagent_pod_oom_kills_total")
+    requested = samples_named(metrics, "nodeagent_pod_disk_requested_bytes")
+    assert 1 << 30 in [sample.value for sample in requested]
+    assert samples_named(metrics, "nodeagent_pod_oom_kills_total")
     for route in ("/metrics", "/metrics/resource", "/metrics/cadvisor"):
         assert not undocumented_series(route, get(node, route, token))
 

@@ -6,10 +6,10 @@ import statistics
 import time
 
 import pytest
-from prometheus_client.parser import text_string_to_metric_families
 
 from nodeagent.model.times import parse_time_s
 from tests.e2e import lab
+from tests.support.exposition import samples_named
 from tests.support.waiting import wait_for
 
 BUSYBOX = "lab.test/busybox:1"
@@ -35,8 +35,8 @@ def view(agent, namespace):
 
 
 def metric(agent, name, **labels):
-    samples = [s for family in text_string_to_metric_families(agent.get("/metrics")) for s in family.samples]
-    return sum(s.value for s in samples if s.name == name and labels.items() <= s.labels.items())
+    samples = samples_named(agent.get("/metrics"), name)
+    return sum(sample.value for sample in samples if labels.items() <= sample.labels.items())
 
 
 def assert_each_pod_counted_once(agent):

@@ -5,7 +5,6 @@ import sqlite3
 from contextlib import closing
 
 from prometheus_client import CollectorRegistry
-from prometheus_client.parser import text_string_to_metric_families
 
 from nodeagent.config.cost import CostSettings
 from nodeagent.cost.books import Books
@@ -20,6 +19,7 @@ from nodeagent.model.cgroup import CgroupSample, Memory
 from nodeagent.model.cluster import ApiPod, ClusterView
 from nodeagent.model.snapshot import Node, Pod, Snapshot
 from nodeagent.telemetry.health import HealthBoard
+from tests.support.exposition import samples_named
 
 MIB = 2**20
 # A microcent a second for each millicore and each MiB, and 1,000 for each GPU.
@@ -134,8 +134,7 @@ class Rig:
         return self.health.source(source).report()
 
     def series(self, name="nodeagent_cost_microcents_total"):
-        families = text_string_to_metric_families(self.stats.render())
-        return [sample for family in families for sample in family.samples if sample.name == name]
+        return samples_named(self.stats.render(), name)
 
     def query(self, sql):
         with closing(sqlite3.connect(self.directory / "ledger.db")) as db:
