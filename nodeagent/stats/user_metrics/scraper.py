@@ -3,8 +3,9 @@
 import asyncio
 import logging
 import threading
-from collections.abc import Iterable
+from collections.abc import Coroutine, Iterable
 from concurrent.futures import Future
+from typing import TYPE_CHECKING, Any
 
 from nodeagent.clock import Clock
 from nodeagent.config.stats import StatsSettings
@@ -14,7 +15,9 @@ from nodeagent.model.snapshot import Pod, UserMetrics
 from nodeagent.stats.user_metrics.exposition import parse_metrics
 from nodeagent.stats.user_metrics.rates import CounterRates
 from nodeagent.stats.user_metrics.target import PORT, ScrapeError, Target, target_of
-from nodeagent.stats.user_metrics.thread import ScrapeThread
+
+if TYPE_CHECKING:
+    import httpx2
 
 log = logging.getLogger(__name__)
 
@@ -32,6 +35,35 @@ class _Endpoint:
         self.scrape: Future[None] | None = None
 
 
+class _ScrapeThread:
+    """It starts at once, and can't be used after `end`."""
+
+    def __init__(self) -> None:
+        self._loop = asyncio.new_event_loop()
+        self._ending = asyncio.Event()
+        self._transport: httpx2.AsyncHTTPTransport | None = None
+        threading.Thread(target=self._run, name="user-metrics", daemon=True).start()
+
+    def submit(self, scrape: Coroutine[Any, Any, None]) -> Future[None]:
+        return asyncio.run_coroutine_threadsafe(scrape, self._loop)
+
+    def end(self) -> None:
+        """Doesn't wait. The thread cancels the scrapes under way, and closes its loop."""
+        self._loop.call_soon_threadsafe(self._ending.set)
+
+    async def fetch(self, target: Target, timeout_s: float) -> str:
+        """For a scrape that was submitted here. Raises ScrapeError."""
+        # Imported here because most nodes have no pod that asks.
+        from nodeagent.stats.user_metrics.fetch import fetch_text, open_transport
+
+        self._transport = self._transport or open_transport()
+        return await fetch_text(self._transport, target, timeout_s)
+
+    def _run(self) -> None:
+        with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
+            runner.run(self._ending.wait())
+
+
 class UserMetricsScraper:
     def __init__(self, settings: StatsSettings, interval_s: float, clock: Clock) -> None:
         self._settings = settings
@@ -41,7 +73,7 @@ class UserMetricsScraper:
         self._delay_s = interval_s * 0.9 - self._timeout_s
         self._endpoints: dict[str, _Endpoint] = {}
         self._reported: dict[str, UserMetrics] = {}
-        self._thread: ScrapeThread | None = None
+        self._thread: _ScrapeThread | None = None
         self._lock = threading.Lock()  # `stop` comes from another thread than the sampler's
 
     def start(self) -> None:
@@ -96,12 +128,12 @@ class UserMetricsScraper:
         for uid, endpoint in before.items():
             if endpoint.scrape and endpoints.get(uid) is not endpoint:
                 endpoint.scrape.cancel()  # by the time it is due, the address may be another pod's
-        thread = self._thread = self._thread or ScrapeThread()
+        thread = self._thread = self._thread or _ScrapeThread()
         for endpoint in endpoints.values():
             if endpoint.scrape is None or endpoint.scrape.done():
                 endpoint.scrape = thread.submit(self._scrape(endpoint, thread))
 
-    async def _scrape(self, endpoint: _Endpoint, thread: ScrapeThread) -> None:
+    async def _scrape(self, endpoint: _Endpoint, thread: _ScrapeThread) -> None:
         await asyncio.sleep(self._delay_s)
         try:
             text = await thread.fetch(endpoint.target, self._timeout_s)
