@@ -3,15 +3,14 @@
 import logging
 import os
 import threading
-import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple
 
 from flask import Flask
 from prometheus_client import CollectorRegistry, ProcessCollector, disable_created_metrics
 
 from nodeagent.agent.frame import Frame
+from nodeagent.agent.warm_up import COMMAND, SERVER, Patience, warm_up
 from nodeagent.clock import Clock, SystemClock
 from nodeagent.config.settings import Settings
 from nodeagent.errors import InputError
@@ -30,19 +29,6 @@ from nodeagent.telemetry.health import HealthBoard
 log = logging.getLogger(__name__)
 
 Feature = Callable[[Frame], None]
-
-
-class Patience(NamedTuple):
-    """How long the first answer waits."""
-
-    for_sources_s: float  # the runtime and the API
-    for_disks_s: float
-
-
-# What a server's first answer lacks, its next will have. A command has only one.
-SERVER, COMMAND, DIAGNOSIS = Patience(4, 4), Patience(4, 30), Patience(30, 30)
-_SLOW_SOURCES = ("cri", "api")
-_FIRST_RATE_WINDOW_S = 0.25
 
 
 class Agent:
@@ -85,22 +71,10 @@ class Agent:
 
     def _sample(self, patience: Patience) -> None:
         with self.frame.health.source("sampler").guarded():
-            self._warm_up(patience)
+            warm_up(self.frame, patience)
         self.frame.sampler.sample()
         self.warmed_up.set()
         self.frame.sampler.run()
-
-    def _warm_up(self, patience: Patience) -> None:
-        """A pass that nobody sees, so that the first answer has names, rates and disk figures."""
-        sources = [self.frame.health.source(name) for name in _SLOW_SOURCES]
-        deadline_s = time.monotonic() + patience.for_sources_s
-        while (
-            any(source.report().state == "starting" for source in sources) and time.monotonic() < deadline_s
-        ):
-            time.sleep(0.01)
-        self.frame.collector.collect()
-        time.sleep(_FIRST_RATE_WINDOW_S)
-        self.frame.collector.storage.wait_until_measured(patience.for_disks_s)
 
 
 @contextmanager

@@ -19,7 +19,8 @@ def check(settings: Settings, output: str) -> None:
 
     The exit status is 1 if a source fails. One that the machine doesn't have is no failure.
     """
-    from nodeagent.agent.core import DIAGNOSIS, running
+    from nodeagent.agent.core import running
+    from nodeagent.agent.warm_up import DIAGNOSIS
 
     start_logging("error")
     with running(settings, patience=DIAGNOSIS) as agent:
