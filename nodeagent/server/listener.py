@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import socket
+import threading
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from wsgiref.types import WSGIApplication
@@ -31,7 +32,7 @@ class Listener:
         self._app = app
         self._deadlines = deadlines or Deadlines()
         self._max_connections = max_connections
-        self._workers = ThreadPoolExecutor(_WORKERS, "http")
+        self._workers = _started_workers()
         self._tasks: dict[Connection, asyncio.Task[None]] = {}  # the oldest first
         dropped = Counter(
             "nodeagent_http_connections_dropped_total",
@@ -95,3 +96,11 @@ class Listener:
         finally:
             self._tasks.pop(connection, None)
             client.close()
+
+
+def _started_workers() -> ThreadPoolExecutor:
+    """The pool would add a thread at some chance overlap of requests, hours later, and look like a leak."""
+    workers, all_started = ThreadPoolExecutor(_WORKERS, "http"), threading.Barrier(_WORKERS, timeout=10)
+    for _ in range(_WORKERS):
+        workers.submit(all_started.wait)
+    return workers

@@ -1,6 +1,7 @@
 import contextlib
 import http.client
 import socket
+import threading
 
 import pytest
 
@@ -186,3 +187,11 @@ def test_a_tls_port_answers_plain_probes_and_takes_no_token_in_clear_text(serve)
         "Bad Request: this port serves HTTPS; use https://\n",
     )
     assert fetch(port, "/metrics", client_context(), token="good") == (200, "metrics")
+
+
+def test_requests_that_overlap_leave_no_more_threads_than_there_were(serve):
+    address = serve()
+    threads = set(threading.enumerate())
+    clients = [connect(address, b"GET /metrics HTTP/1.0\r\n\r\n") for _ in range(20)]
+    assert all(read_until_closed(client).endswith(b"metrics") for client in clients)
+    assert set(threading.enumerate()) <= threads
