@@ -1,4 +1,4 @@
-"""Imports parts of a package whose __init__ would import all of it."""
+"""Uses parts of a library whose own imports would load all of it."""
 
 import importlib
 import importlib.util
@@ -6,18 +6,20 @@ import sys
 from typing import Any
 
 
-def defer_package(name: str) -> None:
-    """Its __init__ runs when a name that it defines is first asked for, so other importers miss nothing."""
+def defer_import(name: str) -> None:
+    """The module runs when a name that it defines is first asked for, so other importers miss nothing."""
     spec = None if name in sys.modules else importlib.util.find_spec(name)
     if spec is None or (loader := spec.loader) is None:
         return
-    package = sys.modules[name] = importlib.util.module_from_spec(spec)
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    if (parent := name.rpartition(".")[0]) in sys.modules:
+        setattr(sys.modules[parent], name.removeprefix(f"{parent}."), module)
 
     def find(attribute: str) -> Any:
-        if importlib.util.find_spec(f"{name}.{attribute}"):
+        if spec.submodule_search_locations and importlib.util.find_spec(f"{name}.{attribute}"):
             return importlib.import_module(f"{name}.{attribute}")
-        del vars(package)["__getattr__"]
-        loader.exec_module(package)
-        return getattr(package, attribute)
+        del vars(module)["__getattr__"]
+        loader.exec_module(module)
+        return getattr(module, attribute)
 
-    vars(package)["__getattr__"] = find
+    vars(module)["__getattr__"] = find

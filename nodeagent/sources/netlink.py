@@ -11,9 +11,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from nodeagent.model.network import Interface
-from nodeagent.sources.deferred import defer_package
+from nodeagent.sources.deferred import defer_import
 
-defer_package("pyroute2")
+defer_import("pyroute2")
 
 from pyroute2.netlink import NLM_F_DUMP, NLM_F_REQUEST, NLMSG_DONE, NLMSG_ERROR  # noqa: E402
 from pyroute2.netlink.rtnl import RTM_GETROUTE, RTM_GETSTATS  # noqa: E402

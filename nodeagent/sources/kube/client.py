@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import httpx2
 import msgspec
-from lightkube import ConfigError
+from lightkube.core.exceptions import ConfigError
 
 from nodeagent import __version__
 from nodeagent.errors import NodeAgentError, describe

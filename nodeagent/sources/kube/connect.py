@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import httpx2
-from lightkube import ConfigError
+from lightkube.core.exceptions import ConfigError
 
 from nodeagent.errors import InputError, describe
 from nodeagent.sources.kube.client import KubeClient

@@ -11,8 +11,8 @@ from typing import Any, TypeVar
 
 import httpx2
 import msgspec
-from lightkube import SingleConfig
 from lightkube.config import client_adapter, models
+from lightkube.config.kubeconfig import SingleConfig
 
 from nodeagent.sources.kube.kubeconfig import PATH_KEYS, Context
 from nodeagent.userfile import read_text
