@@ -28,13 +28,11 @@ class RuntimeContainer(Value, frozen=True):
     id: str
     sandbox_id: str
     name: str
-    attempt: int
     image: str
     state: ContainerState
     created_ns: int
     started_ns: int | None = None
     finished_ns: int | None = None
-    exit_code: int | None = None
     reason: str | None = None  # why it exited: OOMKilled, Error, Completed
 
 

@@ -103,9 +103,7 @@ def test_v1_takes_from_the_kernels_log_what_no_status_tells(tmp_path, start, api
 def test_a_pod_that_ended_between_two_samples_is_counted_from_the_runtime():
     runtime = RuntimeView(
         sandboxes={"s": RuntimeSandbox("s", UID, "job", "batch", False, 0)},
-        containers={
-            "c": RuntimeContainer("c", "s", "app", 0, "", ContainerState.EXITED, 0, reason="OOMKilled")
-        },
+        containers={"c": RuntimeContainer("c", "s", "app", "", ContainerState.EXITED, 0, reason="OOMKilled")},
     )
     (count,) = OomCounter(2).update(Snapshot(0, 0, Node("node"), runtime=runtime)).values()
     assert (count.namespace, count.name, count.kills) == ("batch", "job", 1)

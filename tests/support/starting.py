@@ -100,7 +100,6 @@ def runtime_view(listed_s=0, images=(), uid="web", **runs):
             f"{name}-id",
             "box",
             name,
-            0,
             "web:1",
             ContainerState.RUNNING,
             *(int((T0 + t) * 1e9) for t in times),

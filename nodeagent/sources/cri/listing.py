@@ -53,13 +53,7 @@ async def _container(client: CriClient, item: Any, old: RuntimeView) -> RuntimeC
     if known and known.state == state:
         return known
     listed = RuntimeContainer(
-        item.id,
-        item.pod_sandbox_id,
-        item.metadata.name,
-        item.metadata.attempt,
-        item.image.image,
-        state,
-        item.created_at,
+        item.id, item.pod_sandbox_id, item.metadata.name, item.image.image, state, item.created_at
     )
     reply = await _call_or_none(client, "ContainerStatus", id=item.id)
     if reply is None:
@@ -70,7 +64,6 @@ async def _container(client: CriClient, item: Any, old: RuntimeView) -> RuntimeC
         image=status.image.image or listed.image,  # the list gives only the image's id
         started_ns=status.started_at or None,
         finished_ns=status.finished_at or None,
-        exit_code=status.exit_code if status.finished_at else None,
         reason=status.reason or None,
     )
 
