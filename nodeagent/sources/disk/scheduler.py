@@ -11,6 +11,8 @@ from nodeagent.sources.disk.protocol import Failure, Probe, Report, Request, Res
 
 # CPU that may be spent at once after the start, so that the first answer is whole.
 _FIRST_CREDIT_S = 1.0
+# Unlike the time of day, CPU time takes a system call, which costs as much as a small probe.
+_CPU_READ_EVERY_S = 0.001
 # After so long in one step, another thread takes over the rest of the queue.
 _STALL_S = 0.1
 _STUCK_S = 2.0
@@ -42,6 +44,7 @@ class Scheduler:
         self._round_cpu_s = budget_cores * interval_s
         self._cpu_limit_s = time.process_time() + _FIRST_CREDIT_S
         self._refilled_s = time.monotonic()
+        self._cpu_s = self._cpu_read_at_s = 0.0
         self._jobs: dict[int, _Job] = {}
         self._queue: deque[_Job] = deque()
         self._steps = self._round = 0
@@ -106,11 +109,16 @@ class Scheduler:
                 job = self._queue.popleft()
             except IndexError:
                 return
-            may_run = job.id in self._jobs and (not job.served or time.process_time() < self._cpu_limit_s)
+            may_run = job.id in self._jobs and (not job.served or self._has_budget())
             if may_run and self._step(job):
                 self._queue.append(job)
             else:
                 job.is_active = False
+
+    def _has_budget(self) -> bool:
+        if (now_s := time.monotonic()) - self._cpu_read_at_s > _CPU_READ_EVERY_S:
+            self._cpu_s, self._cpu_read_at_s = time.process_time(), now_s
+        return self._cpu_s < self._cpu_limit_s
 
     def _step(self, job: _Job) -> bool:
         """Whether the job has more to do in this round."""
