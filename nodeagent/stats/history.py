@@ -4,6 +4,7 @@ import zlib
 from collections.abc import Collection
 
 import msgspec
+from msgspec.structs import replace
 
 from nodeagent.model.container_info import ALL_STATS, Sample, StatsRequest
 from nodeagent.model.snapshot import Snapshot
@@ -39,7 +40,7 @@ class History:
         found: dict[str, list[Sample]] = {}
         for past in reversed(self._passes):
             by_path = _BY_PATH.decode(zlib.decompress(past.packed))
-            older = {path: _SAMPLE.decode(by_path[path]) for path in paths if path in by_path}
+            older = {path: _unpacked(path, by_path[path]) for path in paths if path in by_path}
             paths = [
                 path
                 for path, sample in older.items()
@@ -63,6 +64,12 @@ def select(samples: list[Sample], request: StatsRequest) -> list[Sample]:
 
 
 def _sample(owned: OwnedCgroup, snapshot: Snapshot) -> Sample:
+    """Without its path, which is its key and would be a third of what is compressed."""
     scraped = snapshot.user_metrics.get(owned.pod.uid) if owned.pod else None
     user_metrics = scraped.of(owned.member) if scraped and owned.member else ()
-    return Sample(owned.cgroup, owned.network, owned.filesystems, user_metrics)
+    return Sample(replace(owned.cgroup, path=""), owned.network, owned.filesystems, user_metrics)
+
+
+def _unpacked(path: str, raw: msgspec.Raw) -> Sample:
+    sample = _SAMPLE.decode(raw)
+    return replace(sample, cgroup=replace(sample.cgroup, path=path))
