@@ -82,11 +82,8 @@ _CORES = Family("machine_cpu_cores", "gauge", "Logical CPUs.")
 _MACHINE_MEMORY = Family("machine_memory_bytes", "gauge", "Installed memory.")
 
 
-def render_cadvisor(snapshot: Snapshot) -> str:
-    return "".join(_families(snapshot))
-
-
-def _families(snapshot: Snapshot) -> Iterator[str]:
+def render_cadvisor(snapshot: Snapshot) -> Iterator[str]:
+    """A family at a time."""
     name_of = device_namer(snapshot.node.disks)
     owners = [(_labels(owned, snapshot), owned) for owned in owned_cgroups(snapshot)]
     cgroups = [(text, owned.cgroup, timestamp(owned.cgroup.time_s)) for text, owned in owners]

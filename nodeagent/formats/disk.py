@@ -4,16 +4,9 @@ from typing import get_args
 
 from marshmallow import fields, validate
 
-from nodeagent.formats.wire import Time, WireSchema
+from nodeagent.formats.wire import FileName, Time, WireSchema
 from nodeagent.model.disk_report import DiskReport, FilesystemUse, OpenFile, OwnerUse
 from nodeagent.model.storage import OwnerKind
-
-
-class FileName(fields.String):
-    """A name that is not UTF-8 has its stray bytes spelled out, since JSON can't hold them."""
-
-    def _serialize(self, value: str | None, attr: str | None, obj: object, **options: object) -> str | None:
-        return value and value.encode(errors="surrogateescape").decode(errors="backslashreplace")
 
 
 class OpenFileSchema(WireSchema):

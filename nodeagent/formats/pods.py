@@ -2,8 +2,7 @@
 
 from marshmallow import fields
 
-from nodeagent.formats.disk import FileName
-from nodeagent.formats.wire import Time, WireSchema
+from nodeagent.formats.wire import FileName, Time, WireSchema
 from nodeagent.model.pod_report import NamedUse, PodReport, PodUse, Use
 
 

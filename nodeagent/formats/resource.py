@@ -14,7 +14,8 @@ _NS_PER_S = 1e9
 _Row = tuple[str, CgroupSample, str]  # labels, sample, timestamp
 
 
-def render_resource(snapshot: Snapshot) -> str:
+def render_resource(snapshot: Snapshot) -> Iterator[str]:
+    """A family at a time."""
     root = snapshot.node.cgroup
     # metrics-server drops a whole pod if one of its containers has a start time but no usage.
     containers = [
@@ -31,19 +32,12 @@ def render_resource(snapshot: Snapshot) -> str:
         for label_text, cgroup, at in container_rows
     )
     failed = not root or root.cpu_usage_ns is None or root.memory is None
-    return "".join(
-        [
-            *_usage("container", container_rows),
-            render(
-                _START_TIME,
-                ((label_text, container.created_s, "") for label_text, _, container in containers),
-            ),
-            render(_SWAP_LIMIT, swap_limits),
-            *_usage("node", [_row("", root)] if root else []),
-            *_usage("pod", pod_rows),
-            render(_ERROR, [("", int(failed), "")]),
-        ]
-    )
+    yield from _usage("container", container_rows)
+    yield render(_START_TIME, ((text, container.created_s, "") for text, _, container in containers))
+    yield render(_SWAP_LIMIT, swap_limits)
+    yield from _usage("node", [_row("", root)] if root else [])
+    yield from _usage("pod", pod_rows)
+    yield render(_ERROR, [("", int(failed), "")])
 
 
 def _row(label_text: str, cgroup: CgroupSample) -> _Row:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import msgspec
 from marshmallow import EXCLUDE, Schema, ValidationError, fields, post_dump, post_load, pre_load
@@ -10,6 +10,7 @@ from marshmallow import EXCLUDE, Schema, ValidationError, fields, post_dump, pos
 from nodeagent.model.times import format_precise_time, format_time, parse_time_s
 
 Convert = Callable[[Any], Any]
+Dump = Callable[[Any], dict[str, Any]]
 
 
 class Time(fields.Field[float]):
@@ -27,6 +28,13 @@ class Time(fields.Field[float]):
             return parse_time_s(str(value))
         except ValueError as error:
             raise ValidationError(str(error)) from None
+
+
+class FileName(fields.String):
+    """A name that is not UTF-8 has its stray bytes spelled out, since JSON can't hold them."""
+
+    def _serialize(self, value: str | None, attr: str | None, obj: object, **options: object) -> str | None:
+        return value and value.encode(errors="surrogateescape").decode(errors="backslashreplace")
 
 
 class WireSchema(Schema):
@@ -60,30 +68,26 @@ class WireSchema(Schema):
         return msgspec.json.encode(self._dump_to_encode(value))
 
     @cached_property
-    def planned_dump(self) -> Callable[[Any], dict[str, Any]]:
+    def planned_dump(self) -> Dump:
         """Gives what `dump` gives for well-typed values, about ten times faster."""
         return self._plan(_converter)
 
     @cached_property
-    def _dump_to_encode(self) -> Callable[[Any], dict[str, Any]]:
+    def _dump_to_encode(self) -> Dump:
         return self._plan(_encoding_converter)
 
-    def _plan(
-        self, converter: Callable[[fields.Field[Any]], Convert | None]
-    ) -> Callable[[Any], dict[str, Any]]:
-        plan = [
-            (field.attribute or name, field.data_key or name, converter(field))
-            for name, field in self.dump_fields.items()
-        ]
-
-        def dump(value: object) -> dict[str, Any]:
-            dumped = {}
-            for attribute, key, convert in plan:
-                if (item := getattr(value, attribute)) is not None:
-                    dumped[key] = item if convert is None else convert(item)
-            return dumped
-
-        return dump
+    def _plan(self, converter: Callable[[fields.Field[Any]], Convert | None]) -> Dump:
+        """Compiled, as a dataclass's methods are: a loop over the fields takes half as long again."""
+        scope: dict[str, Any] = {}
+        lines = ["def dump(value):", "dumped = {}"]
+        for name, field in self.dump_fields.items():
+            convert = scope[f"convert_{name}"] = converter(field)
+            lines.append(
+                f"if (item := value.{field.attribute or name}) is not None:"
+                f" dumped[{field.data_key or name!r}] = {f'convert_{name}(item)' if convert else 'item'}"
+            )
+        exec("\n ".join([*lines, "return dumped"]), scope)  # it holds nothing but the schema's own names
+        return cast(Dump, scope["dump"])
 
 
 def _converter(field: fields.Field[Any]) -> Convert | None:
@@ -96,7 +100,7 @@ def _converter(field: fields.Field[Any]) -> Convert | None:
         return field.schema.planned_dump
     if isinstance(field, fields.List):
         convert = _converter(field.inner)
-        return list if convert is None else lambda items: [convert(item) for item in items]
+        return list if convert is None else lambda items: list(map(convert, items))
     return lambda item: field._serialize(item, None, None)
 
 

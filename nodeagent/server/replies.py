@@ -1,9 +1,10 @@
 """Bodies that are rendered and compressed at most once for each Snapshot."""
 
 import gzip
+import io
 import threading
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 
 from flask import Response, request
@@ -11,14 +12,15 @@ from flask import Response, request
 from nodeagent.model.snapshot import Snapshot
 
 LatestSnapshot = Callable[[], Snapshot]
+Content = bytes | Iterable[str]
 
 _GZIP_LEVEL = 1  # a third of the default's time, for a body about a third larger
 _GZIP_FROM_BYTES = 512
 
 
 class Body:
-    def __init__(self, content: bytes | str) -> None:
-        self.plain = content.encode() if isinstance(content, str) else content
+    def __init__(self, content: Content) -> None:
+        self.plain = content if isinstance(content, bytes) else _encoded(content)
 
     @cached_property
     def gzipped(self) -> bytes:
@@ -38,7 +40,7 @@ class SnapshotBody:
     """Rendered by the first request after each sample, so a route that nobody reads costs nothing."""
 
     def __init__(
-        self, latest: LatestSnapshot, render: Callable[[Snapshot], bytes | str], content_type: str
+        self, latest: LatestSnapshot, render: Callable[[Snapshot], Content], content_type: str
     ) -> None:
         self._latest = latest
         self._render = render
@@ -60,3 +62,10 @@ class SnapshotBody:
 
     def reply(self) -> Response:
         return self.current().reply(self._content_type)
+
+
+def _encoded(parts: Iterable[str]) -> bytes:
+    """Each part reuses the memory of the last. Joined first, a body would touch thrice as many new pages."""
+    buffer = io.BytesIO()
+    buffer.writelines(map(str.encode, parts))
+    return buffer.getvalue()

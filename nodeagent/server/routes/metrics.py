@@ -23,9 +23,7 @@ OPERATIONS = (OWN, RESOURCE, CADVISOR)
 def routes(
     latest: LatestSnapshot, registry: CollectorRegistry, renderers: Sequence[RenderMetrics]
 ) -> list[Route]:
-    sampled = SnapshotBody(
-        latest, lambda snapshot: "".join(render(snapshot) for render in renderers), CONTENT_TYPE
-    )
+    sampled = SnapshotBody(latest, lambda snapshot: (render(snapshot) for render in renderers), CONTENT_TYPE)
 
     def own() -> Response:
         # The registry is read for each request: its ages must keep growing if the sampler stops.
