@@ -10,7 +10,8 @@ from marshmallow import ValidationError, fields, post_load
 
 from nodeagent.autoscale.durations import NS_PER_S
 from nodeagent.autoscale.lambdas.values import Scalar
-from nodeagent.autoscale.schema import FileSchema, ScalarField, Text, first_problem
+from nodeagent.autoscale.schema import FileSchema, ScalarField, Text
+from nodeagent.config.keys import first_problem
 from nodeagent.errors import InputError
 from nodeagent.model.times import format_time, parse_time_s
 from nodeagent.model.value import Value
@@ -77,6 +78,6 @@ def read_points(path: Path) -> Iterator[tuple[int, Point]]:
             problem = f"{error.msg}; write one JSON object on each line"
             raise InputError(f"{place}, column {error.colno}: {problem}") from None
         except ValidationError as error:
-            raise InputError(f"{place}: {first_problem(error)}") from None
+            raise InputError(f"{place}: {first_problem(error.messages)}") from None
         except (ValueError, RecursionError):
             raise InputError(f"{place}: a number is too long, or the nesting too deep") from None

@@ -13,8 +13,9 @@ from nodeagent.autoscale.lambdas.parser import parse_lambda
 from nodeagent.autoscale.lambdas.tree import Types, TypesOf
 from nodeagent.autoscale.lambdas.values import SCALAR_TYPES, LambdaError, Scalar, in_range
 from nodeagent.autoscale.rules import KINDS, METRICS, OBJECT_NAME, Rule, Source
-from nodeagent.autoscale.schema import Count, DurationField, FileSchema, ScalarField, Text, first_problem
+from nodeagent.autoscale.schema import Count, DurationField, FileSchema, ScalarField, Text
 from nodeagent.config.access import is_clear_text_off_loopback
+from nodeagent.config.keys import first_problem
 from nodeagent.errors import InputError
 from nodeagent.userfile import read_documents, read_text
 
@@ -177,5 +178,5 @@ def load_rules(path: Path) -> list[Rule]:
         try:
             rules.append(RuleSchema().load(entry))
         except ValidationError as error:
-            raise InputError(f"{path}: rule {number}: {first_problem(error)}") from None
+            raise InputError(f"{path}: rule {number}: {first_problem(error.messages)}") from None
     return rules

@@ -1,6 +1,5 @@
 """marshmallow for the files that people write: forgiving about spelling, strict about meaning."""
 
-import difflib
 import re
 from collections.abc import Mapping
 from typing import Any, ClassVar
@@ -9,6 +8,7 @@ from marshmallow import Schema, ValidationError, fields, post_dump, pre_load
 
 from nodeagent.autoscale.durations import INT64_RANGE, Duration
 from nodeagent.autoscale.lambdas.values import Scalar
+from nodeagent.config.keys import BadKeyError, respell_keys
 
 
 class FileSchema(Schema):
@@ -20,22 +20,12 @@ class FileSchema(Schema):
     def _respell_keys(self, data: Any, **options: Any) -> dict[str, Any]:
         if not isinstance(data, Mapping):
             raise ValidationError("expected keys and values")
-        keys = {
-            _folded(field.data_key or name): field.data_key or name for name, field in self.fields.items()
-        }
-        respelled = {}
-        for given, value in data.items():
-            key = keys.get(_folded(str(given)))
-            if key is None:
-                near = difflib.get_close_matches(_folded(str(given)), keys, n=1, cutoff=0.7)
-                if self.allows_other_keys and not near:
-                    continue
-                remedy = f"did you mean {keys[near[0]]}?" if near else f"use {', '.join(keys.values())}"
-                raise ValidationError(f"unknown key; {remedy}", str(given))
-            if key in respelled:
-                raise ValidationError("it is given twice", key)
-            respelled[key] = value
-        return {key: value for key, value in respelled.items() if value is not None}
+        keys = [field.data_key or name for name, field in self.fields.items()]
+        try:
+            values = respell_keys(data, keys, lambda value: self.allows_other_keys)
+        except BadKeyError as error:
+            raise ValidationError(error.messages) from None
+        return {key: value for key, value in values.items() if value is not None}
 
     @post_dump
     def _omit_unset(self, data: dict[str, Any], **options: Any) -> dict[str, Any]:
@@ -83,24 +73,7 @@ class ScalarField(fields.Field[Scalar]):
         return value
 
 
-def first_problem(error: ValidationError) -> str:
-    """`source.period: ...`, from marshmallow's nested messages."""
-    path: list[str] = []
-    problem: Any = error.messages
-    while isinstance(problem, dict):
-        key, problem = next(iter(problem.items()))
-        # Below a mapping's name and its entry's, marshmallow says which half of the entry is wrong.
-        is_half = key in ("key", "value") and len(path) >= 2 and isinstance(problem, list)
-        if key != "_schema" and not is_half:
-            path.append(str(key))
-    return f"{'.'.join(path)}: {problem[0]}" if path else str(problem[0])
-
-
 def _spelling(value: Any, problem: str, kinds: tuple[type, ...] = (str, int, float)) -> str:
     if type(value) not in kinds or (type(value) is int and value not in INT64_RANGE):
         raise ValidationError(problem)
     return str(value).strip()
-
-
-def _folded(key: str) -> str:
-    return re.sub(r"[-_\s]", "", key.lower())

@@ -1,7 +1,6 @@
 """All of the agent's settings. A flag beats the environment, which beats the config file."""
 
 import dataclasses
-import difflib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,6 +9,7 @@ from nodeagent.config.access import AccessSettings
 from nodeagent.config.cost import CostSettings
 from nodeagent.config.declare import Setting, choice, setting
 from nodeagent.config.disk import DiskSettings
+from nodeagent.config.keys import BadKeyError, respell_keys
 from nodeagent.config.node import NodeSettings
 from nodeagent.config.startup import StartupSettings
 from nodeagent.config.stats import StatsSettings
@@ -86,23 +86,15 @@ def _read_config_file(path: Path) -> dict[str, _Given]:
     document = read_document(path, as_written=True)
     if not isinstance(document, dict | None):
         raise InputError(f"{path}: expected keys and values, such as `interval: 5s`")
-    names = {_folded(item.name): item.name for item in declared()}
+    try:
+        values = respell_keys(document or {}, (item.name for item in declared()))
+    except BadKeyError as error:
+        raise InputError(f"{path}: {error}") from None
     given = {}
-    for key, value in (document or {}).items():
-        origin = f"{path}: {key}"
-        name = names.get(_folded(str(key)))
-        if name is None:
-            near = difflib.get_close_matches(str(key).lower(), names.values(), n=1)
-            raise InputError(f"{origin}: unknown key" + (f"; did you mean {near[0]}?" if near else ""))
-        if name in given:
-            raise InputError(f"{origin}: {name} is given twice")
+    for name, value in values.items():
+        origin = f"{path}: {name}"
         if isinstance(value, dict | list):
             raise InputError(f"{origin}: expected a single value")
         if value is not None:
             given[name] = _Given(str(value), origin, path.parent)
     return given
-
-
-def _folded(key: str) -> str:
-    """host-root, host_root and hostRoot are one key."""
-    return key.strip().lower().replace("-", "").replace("_", "")

@@ -2,10 +2,10 @@
 
 import logging
 from pathlib import Path
-from typing import Any
 
 from marshmallow import ValidationError
 
+from nodeagent.config.keys import first_problem
 from nodeagent.cost.mapper import DEFAULT_MAPPER, ROOT_FIELDS, Mapper
 from nodeagent.cost.pricing_schema import PricingFileSchema
 from nodeagent.cost.table import DEFAULT_TABLE, CostTable
@@ -31,7 +31,7 @@ def load_pricing(path: Path | None) -> Pricing:
     try:
         sections = PricingFileSchema().load({} if document is None else document)
     except ValidationError as error:
-        raise InputError(f"{path}: {_first_problem(error.messages)}") from None
+        raise InputError(f"{path}: {first_problem(error.messages)}") from None
     table = CostTable(tuple(sections["pricing"]["entries"])) if "pricing" in sections else DEFAULT_TABLE
     mappings = (sections.get("mapper") or sections.get("mapping") or {}).get("entries")
     mapper = DEFAULT_MAPPER if mappings is None else Mapper(*mappings)
@@ -41,18 +41,6 @@ def load_pricing(path: Path | None) -> Pricing:
         for name in sorted(entry.source.root_fields().difference(ROOT_FIELDS))
     ]
     return Pricing(table, mapper, tuple(warnings))
-
-
-def _first_problem(messages: Any) -> str:
-    """marshmallow's tree of errors as `Pricing.Entries[1].Labels: the cause`."""
-    place = ""
-    while isinstance(messages, dict):
-        key, messages = next(iter(messages.items()))
-        if isinstance(key, int):
-            place += f"[{key}]"
-        elif key != "_schema" and not (key in ("key", "value") and isinstance(messages, list)):
-            place += f".{key}"
-    return f"{place[1:]}: {messages[0]}" if place else str(messages[0])
 
 
 class PricingFile:

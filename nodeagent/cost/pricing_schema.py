@@ -1,6 +1,5 @@
 """The shape of a pricing file: kostanza's, with prices in dollars as a second way to give a rate."""
 
-import difflib
 import re
 from collections.abc import Mapping
 from fractions import Fraction
@@ -8,6 +7,7 @@ from typing import Any
 
 from marshmallow import EXCLUDE, Schema, ValidationError, fields, post_load, pre_load, validate
 
+from nodeagent.config.keys import BadKeyError, folded, respell_keys
 from nodeagent.cost import mapper
 from nodeagent.cost.jsonpath import Template
 from nodeagent.cost.table import (
@@ -22,7 +22,7 @@ _NUMBER = re.compile(r"[+-]?(\d{1,40}\.?\d{0,40}|\.\d{1,40})([eE][+-]?\d{1,2})?"
 # Each resource's unit in dollar prices, and how many of kostanza's units that is.
 _UNITS = {"cpu": ("core", MILLICORES_PER_CORE), "memory": ("GiB", BYTES_PER_GIB), "gpu": ("GPU", 1)}
 _HIGHEST_DOLLARS = 100_000  # an hour; beyond it a unit is wrong, and sums could overflow the ledger
-_MISSPELT_SIMILARITY = 0.75
+_SLIP_SIMILARITY = 0.75  # any lower, and Description would pass for a slip of Destination
 _REQUIRED: dict[str, Any] = {"required": "is missing"}
 _LIST_ERRORS = _REQUIRED | {"invalid": "expected a list"}
 
@@ -79,25 +79,18 @@ class _FileSchema(Schema):
     def _respell_keys(self, data: Any, **options: Any) -> Any:
         if not isinstance(data, Mapping):
             return data
-        keys = {_folded(field.data_key): field.data_key for field in self.fields.values()}
-        respelt = {}
-        for written, value in data.items():
-            if key := keys.get(_folded(written)):
-                if key in respelt:
-                    raise ValidationError(f"{key} is given twice")
-                respelt[key] = value
-            elif near := difflib.get_close_matches(_folded(written), keys, 1, _MISSPELT_SIMILARITY):
-                raise ValidationError(f"unknown key {written!r}; did you mean {keys[near[0]]}?")
-            elif self._looks_meant(value):
-                expected = ", ".join(map(str, keys.values()))
-                raise ValidationError(f"unknown key {written!r}; expected {expected}")
+        keys = [str(field.data_key) for field in self.fields.values()]
+        try:
+            values = respell_keys(data, keys, lambda value: not self._looks_meant(value), _SLIP_SIMILARITY)
+        except BadKeyError as error:
+            raise ValidationError(error.messages) from None
         # A blank is as good as absent, but for a price, which it would silently make 0.
         prices = {field.data_key for field in self.fields.values() if isinstance(field, _Price)}
-        return {key: value for key, value in respelt.items() if value is not None or key in prices}
+        return {key: value for key, value in values.items() if value is not None or key in prices}
 
     def _looks_meant(self, value: Any) -> bool:
         """Whether to ignore this value of an unknown key would change the bill. Here: a whole section."""
-        return isinstance(value, Mapping) and "entries" in map(_folded, value)
+        return isinstance(value, Mapping) and "entries" in map(folded, value)
 
 
 class PricingEntrySchema(_FileSchema):
@@ -197,10 +190,6 @@ class PricingFileSchema(_FileSchema):
         if "mapper" in data and "mapping" in data:
             raise ValidationError("give Mapper or Mapping, not both")
         return data
-
-
-def _folded(key: object) -> str:
-    return re.sub(r"[\s_-]", "", _scalar_text(key)).lower()
 
 
 def _scalar_text(value: object) -> str:

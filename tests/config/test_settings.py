@@ -67,7 +67,7 @@ def test_a_relative_path_starts_from_the_file(config, tmp_path):
         ("interval: 0", "interval: '0' is not between 100ms and 10m"),
         ("interval: [5s]", "interval: expected a single value"),
         ("interval: 1s\ninterval: 2s", "line 2, column 1: the key 'interval' is given twice"),
-        ("host-root: /a\nhostRoot: /b", "host-root is given twice"),
+        ("host-root: /a\nhostRoot: /b", "host-root: it is given twice"),
         ("kubelet-root: var/lib", "kubelet-root: 'var/lib' is not an absolute path"),
         ("cri-endpoint: tcp://127.0.0.1:1", "is not a Unix socket"),
         ("- interval", "expected keys and values"),
