@@ -21,6 +21,10 @@ _ENCODINGS_BY_MARK = (
 _COMMENT_LINE = re.compile(r"^[ \t]*(?://|#).*", re.MULTILINE)
 
 
+class Unquoted(str):
+    """YAML's text without quotes that looks like a number, a truth value or a date."""
+
+
 def read_text(path: Path | str) -> str:
     """The file's text with no byte order mark and with plain newlines."""
     try:
@@ -39,7 +43,7 @@ def read_text(path: Path | str) -> str:
 def read_documents(path: Path | str, *, as_written: bool = False) -> list[Any]:
     """The non-empty documents of a JSON or YAML file. A key given twice is an error, not a silent loss.
 
-    `as_written` keeps YAML's plain values as text, where `010` would be 8 and `no` false.
+    `as_written` keeps YAML's plain values as `Unquoted` text, where `010` would be 8 and `no` false.
     """
     text = read_text(path)
     try:
@@ -98,8 +102,13 @@ class _UniqueKeyLoader(yaml.SafeLoader):
 
 
 class _TextLoader(_UniqueKeyLoader):
-    pass
+    def construct_unquoted(self, node: yaml.ScalarNode) -> Unquoted:
+        return Unquoted(self.construct_scalar(node))
 
 
+# YAML 1.1 doesn't see a number in 08 or 1e3.
+_TextLoader.add_implicit_resolver(  # type: ignore[no-untyped-call]
+    "tag:yaml.org,2002:float", re.compile(r"[-+]?[0-9]+(\.[0-9]*)?([eE][-+]?[0-9]+)?$"), "-+0123456789"
+)
 for _kind in ("bool", "int", "float", "timestamp"):
-    _TextLoader.add_constructor(f"tag:yaml.org,2002:{_kind}", lambda loader, node: node.value)
+    _TextLoader.add_constructor(f"tag:yaml.org,2002:{_kind}", _TextLoader.construct_unquoted)

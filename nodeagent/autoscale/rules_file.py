@@ -47,7 +47,10 @@ class _LambdaText(Text):
                 "the tree form of a lambda is not supported, because it leaves out function names; "
                 """write the lambda as text, such as 'int(ceil("total_requests" / 100.0))'"""
             )
-        return super()._deserialize(value, attr, data)
+        text = super()._deserialize(value, attr, data)
+        if re.fullmatch(r"0[0-9]+", text):  # it looks like min and max, which are decimal
+            raise ValidationError(f"in a lambda the leading 0 makes {text[:40]} octal; leave it out")
+        return text
 
 
 def _check_name(text: str) -> None:
@@ -165,7 +168,7 @@ def _is_in_bare_lambda(error: InputError, path: Path) -> bool:
 def load_rules(path: Path) -> list[Rule]:
     """Raises InputError."""
     try:
-        documents = read_documents(path)
+        documents = read_documents(path, as_written=True)
     except InputError as error:
         if _is_in_bare_lambda(error, path):
             raise InputError(f"{error}; in YAML, put the whole lambda in single quotes") from None

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, ClassVar
 
 from marshmallow import Schema, ValidationError, fields, post_dump, pre_load
@@ -9,6 +10,7 @@ from marshmallow import Schema, ValidationError, fields, post_dump, pre_load
 from nodeagent.autoscale.durations import INT64_RANGE, Duration
 from nodeagent.autoscale.lambdas.values import Scalar
 from nodeagent.config.keys import BadKeyError, respell_keys
+from nodeagent.userfile import Unquoted
 
 
 class FileSchema(Schema):
@@ -33,7 +35,7 @@ class FileSchema(Schema):
 
 
 class Text(fields.String):
-    """Takes a whole number too: YAML makes one of `id: 7`."""
+    """Takes a whole number too, as in `"id": 7`."""
 
     def _deserialize(self, value: Any, attr: str | None, data: Any, **options: Any) -> str:
         return _spelling(value, "expected text; put it in quotes", (str, int))
@@ -65,15 +67,26 @@ class DurationField(fields.Field[Duration]):
 
 
 class ScalarField(fields.Field[Scalar]):
-    """Keeps 1 and 1.0 apart."""
+    """Keeps 1, 1.0 and '1' apart."""
 
     def _deserialize(self, value: Any, attr: str | None, data: Any, **options: Any) -> Scalar:
+        if isinstance(value, Unquoted):
+            return _unquoted_scalar(value)
         if not isinstance(value, int | float | str):
             raise ValidationError("expected a number, a string, true or false")
         return value
 
 
+def _unquoted_scalar(text: Unquoted) -> Scalar:
+    """Numbers are decimal, and `no` is text."""
+    for number in (int, float):
+        with suppress(ValueError):
+            return number(text)
+    return {"true": True, "false": False}.get(text.lower(), str(text))
+
+
 def _spelling(value: Any, problem: str, kinds: tuple[type, ...] = (str, int, float)) -> str:
-    if type(value) not in kinds or (type(value) is int and value not in INT64_RANGE):
+    is_of_kind = isinstance(value, kinds) and not isinstance(value, bool)
+    if not is_of_kind or (type(value) is int and value not in INT64_RANGE):
         raise ValidationError(problem)
     return str(value).strip()

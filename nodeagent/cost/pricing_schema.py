@@ -52,7 +52,7 @@ class _Text(fields.String):
             return _scalar_text(value).lower()
         if not isinstance(value, str):
             raise ValidationError("expected text; put it in quotes")
-        return value
+        return str(value)  # msgspec encodes no subclass of str
 
 
 class _Source(fields.Field[Template]):

@@ -66,6 +66,20 @@ def test_yaml_as_people_save_it(load, text):
     assert load(text) == load([LEAST])
 
 
+@pytest.mark.parametrize("text", ["010", "no", "1.30", "1_0", "0x10", "1:30", "2025-06-15"])
+def test_unquoted_text_is_taken_as_written(load, text):
+    source = f"{{userMetric: jobs, labels: {{shard: {text}}}}}"
+    [rule] = load(f"- {{id: {text}, resourceName: web, replicas: 3, source: {source}}}")
+    assert (rule["id"], rule["source"]["labels"]) == (text, {"shard": text})
+
+
+def test_numbers_are_decimal_and_variables_keep_their_types(load):
+    variables = "{a: 010, b: 08, c: -010.0, d: 1e3, e: '010', f: True, g: no, h: '1e3'}"
+    [rule] = load(f"- {{resourceName: 007, replicas: a, min: 010, max: 020, vars: {variables}}}")
+    assert (rule["resourceName"], rule["min"], rule["max"]) == ("007", 10, 20)
+    assert repr(list(rule["vars"].values())) == "[10, 8, -10.0, 1000.0, '010', True, 'no', '1e3']"
+
+
 @pytest.mark.parametrize("kind", ["replicationcontroller", "replicationcontrollers"])
 def test_both_spellings_of_replication_controllers(load, kind):
     assert load([LEAST | {"kind": kind}])[0]["kind"] == "replicationcontrollers"
@@ -123,7 +137,9 @@ def test_a_bad_rule_is_named_with_its_key(load, change, message):
         ("- replicas: lambda: 3\n", "line 1, column 19: .* whole lambda in single quotes"),
         ('- min: 1\n  replicas: "n" + 1\n', "line 2, .* whole lambda in single quotes"),
         ("- kind: a: b\n  replicas: 3\n", "line 1, .* not allowed here$"),
-        pytest.param("- replicas: 0x" + "f" * 5000, "replicas: expected text", id="huge number"),
+        pytest.param("- replicas: 3\n  max: 0x" + "f" * 5000, "max: .* not a whole number", id="huge number"),
+        ("- {resourceName: web, replicas: 010}", "replicas: .* leading 0 makes 010 octal"),
+        ("- {resourceName: web, replicas: 3, max: 1:30}", "max: '1:30' is not a whole number"),
     ],
 )
 def test_a_bad_file(load, text, message):
