@@ -49,6 +49,7 @@ class _NanosecondTime(fields.Field[int]):
 
 class _PointSchema(FileSchema):
     allows_other_keys = True  # recorders add their own
+    may_be_blank = ("name", "time", "tags", "fields")
     name = Text()
     time_ns = _NanosecondTime(data_key="time", required=True, error_messages={"required": "it is missing"})
     tags = fields.Dict(Text(), Text(allow_none=True), load_default=dict)

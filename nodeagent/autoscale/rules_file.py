@@ -82,6 +82,7 @@ def _not_negative(span: Duration) -> None:
 
 
 class SourceSchema(FileSchema):
+    may_be_blank = ("metric", "userMetric", "query", "url")
     metric = _Choice(*METRICS)
     user_metric = Text(data_key="userMetric", validate=_NOT_EMPTY)
     labels = fields.Dict(Text(), Text())
@@ -112,6 +113,7 @@ class SourceSchema(FileSchema):
 
 
 class RuleSchema(FileSchema):
+    may_be_blank = ("typeOf", "id", "resourceName", "resourceNameTag", "replicas", "vars", "source")
     type_of = _Choice(_TYPE, data_key="typeOf", dump_default=_TYPE)
     id = Text(load_default="")
     cluster = Text(load_default="")

@@ -14,9 +14,10 @@ from nodeagent.userfile import Unquoted
 
 
 class FileSchema(Schema):
-    """Keys match in any letter case, and a null is a key left out. An unknown key is an error."""
+    """Keys match in any letter case. An unknown key is an error, and so is a blank one."""
 
     allows_other_keys: ClassVar[bool] = False  # even so, one that looks like a slip is an error
+    may_be_blank: ClassVar[tuple[str, ...]] = ()  # these count as left out, since that hides no mistake
 
     @pre_load
     def _respell_keys(self, data: Any, **options: Any) -> dict[str, Any]:
@@ -27,6 +28,9 @@ class FileSchema(Schema):
             values = respell_keys(data, keys, lambda value: self.allows_other_keys)
         except BadKeyError as error:
             raise ValidationError(error.messages) from None
+        for key, value in values.items():
+            if value is None and key not in self.may_be_blank:
+                raise ValidationError("it is blank; give it a value, or leave the key out", key)
         return {key: value for key, value in values.items() if value is not None}
 
     @post_dump

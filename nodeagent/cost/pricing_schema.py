@@ -84,6 +84,9 @@ class _FileSchema(Schema):
             values = respell_keys(data, keys, lambda value: not self._looks_meant(value), _SLIP_SIMILARITY)
         except BadKeyError as error:
             raise ValidationError(error.messages) from None
+        if values.get("Labels", {}) is None and len(values) < len(data):
+            # The ignored key may be a label that lacks its indent, and the entry would match every node.
+            raise ValidationError("is blank; indent its labels, or write {} for every node", "Labels")
         # A blank is as good as absent, but for a price, which it would silently make 0.
         prices = {field.data_key for field in self.fields.values() if isinstance(field, _Price)}
         return {key: value for key, value in values.items() if value is not None or key in prices}

@@ -95,6 +95,7 @@ def entries(*items, section="Pricing"):
         (entries({"value": 1}), "Pricing.Entries[0].value: unknown key"),
         (entries(ENTRY | {"DollarsPerCoreHour": 1}), "not both"),
         (entries({"Labels": {"v": 1.10}}), "Pricing.Entries[0].Labels.v: expected text"),
+        (entries({"Labels": None, "pool": "gpu"}), "Pricing.Entries[0].Labels: is blank; indent its labels"),
         (entries({"Labels": {}, "labels": {}}), "Pricing.Entries[0].Labels: it is given twice"),
         (entries(ENTRY, section="Rates"), "Rates: unknown key"),
         (entries({"Source": "x"}, section="Mapper"), "Mapper.Entries[0].Destination: is missing"),
@@ -113,6 +114,10 @@ def test_a_mistake_is_one_line_with_the_file_the_place_and_the_cause(load, tmp_p
         load(content)
     assert str(error.value).startswith(f"{tmp_path}/pricing.json: ")
     assert problem in str(error.value) and "\n" not in str(error.value)
+
+
+def test_null_labels_as_go_writes_them_match_every_node(load):
+    assert load(entries(ENTRY | {"Labels": None})).table.entries[0].labels == {}
 
 
 def test_a_path_with_an_unknown_root_loads_with_a_warning(load):
