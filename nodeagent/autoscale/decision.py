@@ -9,6 +9,7 @@ from nodeagent.autoscale.lambdas.tree import Scope
 from nodeagent.autoscale.lambdas.values import LambdaError
 from nodeagent.autoscale.points import Point
 from nodeagent.autoscale.rules import Rule, Target
+from nodeagent.errors import one_line
 from nodeagent.model.value import Value
 
 STATISTICS = ("increase_events", "decrease_events", "cooldown_drops", "errors")
@@ -43,11 +44,6 @@ class Hold(Value, frozen=True):
 
     def __str__(self) -> str:
         return f"held ({self.reason}): {one_line(self.detail)}"
-
-
-def one_line(text: str) -> str:
-    """For text that may quote a server or a tag."""
-    return "".join(char if char.isprintable() else " " for char in text)
 
 
 class Change(Value, frozen=True):

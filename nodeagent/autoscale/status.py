@@ -4,8 +4,9 @@ import logging
 from collections import Counter
 from collections.abc import Mapping
 
-from nodeagent.autoscale.decision import Hold, Reason, one_line
+from nodeagent.autoscale.decision import Hold, Reason
 from nodeagent.autoscale.rules import Target
+from nodeagent.errors import one_line
 from nodeagent.model.value import Value
 
 log = logging.getLogger(__name__)

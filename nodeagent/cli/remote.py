@@ -12,8 +12,8 @@ import click
 
 from nodeagent.config.access import is_clear_text_off_loopback
 from nodeagent.errors import InputError, NodeAgentError, describe
-from nodeagent.server.pem import load_pair, trust_ca
-from nodeagent.server.token_file import read_tokens
+from nodeagent.server.client_side import bearer_headers, client_context
+from nodeagent.server.pem import load_pair
 
 DEFAULT_ADDRESS = "127.0.0.1:10355"
 DEFAULT_SOCKET = "/run/nodeagent/agent.sock"  # where the DaemonSet and the systemd unit put it
@@ -30,7 +30,7 @@ class AgentUnreachableError(NodeAgentError):
 
 
 class Credentials(NamedTuple):
-    token_file: Path | None = None  # read for each request, because a live view outlasts a rotation
+    token_file: Path | None = None
     tls: ssl.SSLContext | None = None
 
 
@@ -67,7 +67,7 @@ class RemoteAgent:
         import httpx2
 
         token_file, tls = self._credentials
-        headers = {"Authorization": f"Bearer {read_tokens(token_file)[0]}"} if token_file else {}
+        headers = bearer_headers(token_file)
         transport = httpx2.HTTPTransport(verify=tls or True, uds=self._socket)
         url = ("http://localhost" if self._socket else self.url) + path
         try:
@@ -108,13 +108,7 @@ def _tls_context(
         raise InputError("--ca: give either it or --insecure-skip-tls-verify")
     if not (ca or cert or insecure):
         return None
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    if insecure:
-        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-    elif ca:
-        trust_ca(context, ca)
-    else:
-        context.load_default_certs()
+    context = client_context(ca, verify=not insecure)
     if cert:
         load_pair(context, cert, key or cert)
     return context

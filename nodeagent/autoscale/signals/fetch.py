@@ -10,8 +10,7 @@ from typing import NamedTuple
 import httpx2
 
 from nodeagent.errors import InputError, describe
-from nodeagent.server.pem import trust_ca
-from nodeagent.server.token_file import read_tokens
+from nodeagent.server.client_side import bearer_headers, client_context
 
 _AT_ONCE = 64
 _MAX_BODY_BYTES = 32 * 2**20
@@ -25,25 +24,14 @@ class Access:
     token_file: Path | None
     server_name: str | None = None  # what the certificate must name, if not the URL's host
 
-    def headers(self) -> dict[str, str]:
-        """The token is read each time, because it may be rotated."""
-        return {"Authorization": f"Bearer {read_tokens(self.token_file)[0]}"} if self.token_file else {}
-
 
 def load_access(
     ca_file: Path | None, token_file: Path | None, verify: bool = True, server_name: str | None = None
 ) -> Access:
     """Raises InputError."""
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    if not verify:
-        tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
-    elif ca_file:
-        trust_ca(tls, ca_file)
-    else:
-        tls.load_default_certs()
-    access = Access(tls, token_file, server_name)
-    access.headers()
-    return access
+    tls = client_context(ca_file, verify=verify)
+    bearer_headers(token_file)  # so that a bad file stops the start
+    return Access(tls, token_file, server_name)
 
 
 class Request(NamedTuple):
@@ -77,7 +65,9 @@ async def _fetch(request: Request, slots: asyncio.Semaphore, timeout_s: float) -
             slots,
             asyncio.timeout(timeout_s),
             httpx2.AsyncClient(verify=access.tls, trust_env=False, timeout=None) as client,
-            client.stream("GET", url, headers=access.headers(), extensions=extensions) as reply,
+            client.stream(
+                "GET", url, headers=bearer_headers(access.token_file), extensions=extensions
+            ) as reply,
         ):
             body = bytearray()
             async for chunk in reply.aiter_bytes():
