@@ -12,7 +12,7 @@ from nodeagent.autoscale.rules import OBJECT_NAME
 from nodeagent.autoscale.scaler import Output
 from nodeagent.autoscale.signals.agents import Agents
 from nodeagent.autoscale.signals.fetch import load_access
-from nodeagent.cli.options import start_logging
+from nodeagent.cli.options import parsed_option, start_logging
 from nodeagent.clock import SystemClock
 from nodeagent.config.access import Address, address
 from nodeagent.config.declare import Parser, choice, duration_s, integer, local_path
@@ -31,7 +31,9 @@ rules_option = click.option(
 def _flag(
     name: str, parse: Parser[Any], metavar: str, help: str, default: str | None = None
 ) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    return click.option(name, type=parse, metavar=metavar, help=help, default=default, show_default=True)
+    """A duration reaches the command with its unit in its name: --timeout as `timeout_s`."""
+    argument = name.removeprefix("--").replace("-", "_") + ("_s" if metavar == "DURATION" else "")
+    return parsed_option(name, argument, parse=parse, metavar=metavar, help=help, default=default)
 
 
 def _lease(text: str) -> tuple[str | None, str]:
@@ -69,18 +71,20 @@ def run(
     rules_file: Path,
     dry_run: bool,
     kubeconfig: Path | None,
-    interval: float,
-    timeout: float,
+    interval_s: float,
+    timeout_s: float,
     lease: tuple[str | None, str],
-    lease_duration: float,
+    lease_duration_s: float,
     listen: Address | None,
     **agent_flags: Any,
 ) -> None:
     """Scale workloads until stopped, and print each change as a line of JSON."""
     start_logging()
-    settings = RunSettings(rules_file, kubeconfig, _agents(**agent_flags), timeout, *lease, lease_duration)
+    settings = RunSettings(
+        rules_file, kubeconfig, _agents(**agent_flags), timeout_s, *lease, lease_duration_s
+    )
     output = Output(lambda point: click.echo(point.to_json()), dry_run)
-    run_until_signalled(build_controllers(settings, output, os.environ, SystemClock()), interval, listen)
+    run_until_signalled(build_controllers(settings, output, os.environ, SystemClock()), interval_s, listen)
 
 
 def _agents(
@@ -90,11 +94,11 @@ def _agents(
     agent_ca: Path | None,
     agent_server_name: str | None,
     agent_insecure: bool,
-    stale_after: float,
+    stale_after_s: float,
 ) -> Agents:
     if agent_scheme == "http" and agent_token_file:
         raise InputError("--agent-token-file: over http the token would travel in clear text; use https")
     if agent_ca and agent_insecure:
         raise InputError("give --agent-ca or --agent-insecure, not both")
     access = load_access(agent_ca, agent_token_file, not agent_insecure, agent_server_name)
-    return Agents(agent_scheme, agent_port, access, stale_after)
+    return Agents(agent_scheme, agent_port, access, stale_after_s)

@@ -1,15 +1,16 @@
 """`nodeagent cost report` and `nodeagent cost estimate`."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
+from nodeagent.cli.options import parsed_option
 from nodeagent.cli.remote import RemoteAgent, with_agents
-from nodeagent.cli.terminal import output_option, print_json, printable
+from nodeagent.cli.terminal import output_option, print_json, warn
 from nodeagent.config.cost import POD_CHOICES, parse_span_s
 from nodeagent.errors import NodeAgentError
 
@@ -17,16 +18,6 @@ if TYPE_CHECKING:
     from nodeagent.cost.report import CostReport
 
 _AGENTS_AT_ONCE = 16
-
-
-def _checked(parse: Callable[[str], Any]) -> Callable[[click.Context, click.Parameter, str], Any]:
-    def check(context: click.Context, parameter: click.Parameter, text: str) -> Any:
-        try:
-            return parse(text)
-        except ValueError as error:
-            raise click.BadParameter(str(error)) from None
-
-    return check
 
 
 def _strategy_name(text: str) -> str:
@@ -51,22 +42,20 @@ def cost() -> None:
 
 @cost.command()
 @with_agents
-@click.option(
+@parsed_option(
     "--since",
     "since_s",
     default="24h",
-    show_default=True,
     metavar="DURATION",
-    callback=_checked(parse_span_s),
+    parse=parse_span_s,
     help="How far back; it is extended to the start of that hour.",
 )
 @_by_option
-@click.option(
+@parsed_option(
     "--strategy",
     default="usage",
-    show_default=True,
     metavar="NAME",
-    callback=_checked(_strategy_name),
+    parse=_strategy_name,
     help="usage, cpu, memory, gpu, weighted or node.",
 )
 @output_option("csv")
@@ -80,11 +69,11 @@ def report(agents: list[RemoteAgent], since_s: float, by: str, strategy: str, ou
         print_json(CostReportSchema().dump(whole))
     elif output == "csv":
         cost_views.print_csv(whole)
-        _warn(*cost_views.notes(whole))
+        warn(*cost_views.notes(whole))
     else:
         cost_views.print_report(whole)
     if whole.unanswered:
-        _warn(*(f"left out: {each.error}" for each in whole.unanswered))
+        warn(*(f"left out: {each.error}" for each in whole.unanswered))
         raise click.exceptions.Exit(NodeAgentError.exit_status)
 
 
@@ -96,13 +85,12 @@ def report(agents: list[RemoteAgent], since_s: float, by: str, strategy: str, ou
     envvar="NODEAGENT_PRICING",
     help="Prices and dimensions, as JSON or YAML. Default: estimated rates.",
 )
-@click.option(
+@parsed_option(
     "--duration",
     "duration_s",
     default="1h",
-    show_default=True,
     metavar="DURATION",
-    callback=_checked(parse_span_s),
+    parse=parse_span_s,
     help="How long the pods run.",
 )
 @_by_option
@@ -132,27 +120,23 @@ def estimate(
     paths = [Path("/dev/stdin" if name == "-" else name) for name in files]
     cluster = offline.read_cluster(paths, pod_filter(cost_pods))
     charges = offline.estimate(cluster, prices, duration_s, time.time())
-    _warn(*prices.warnings, *offline.left_out(cluster, prices))
+    warn(*prices.warnings, *offline.left_out(cluster, prices))
     if output == "table":
         cost_views.print_estimate(charges, by, duration_s, prices.table.estimated)
         return
     if prices.table.estimated:
-        _warn(cost_views.ESTIMATES_NOTE)
+        warn(cost_views.ESTIMATES_NOTE)
     dump = CostDataSchema().planned_dump
     print_json([dump(data) for _, data in charges])
 
 
 def _gather(agents: list[RemoteAgent], query: Mapping[str, str]) -> "CostReport":
-    from marshmallow import ValidationError
-
     from nodeagent.cost.report import CostReport, Unanswered, add_up
     from nodeagent.formats.cost import CostReportSchema
 
     def ask(agent: RemoteAgent) -> CostReport | NodeAgentError:
         try:
-            answer: CostReport = CostReportSchema().load(agent.get_json("/api/v1/cost", query))
-        except ValidationError:
-            return NodeAgentError(f"{agent.url} is not a nodeagent: its answer is no cost report")
+            answer: CostReport = agent.get_report("cost", CostReportSchema(), query)
         except NodeAgentError as error:
             return error
         return answer
@@ -168,8 +152,3 @@ def _gather(agents: list[RemoteAgent], query: Mapping[str, str]) -> "CostReport"
     if not reports:
         raise type(next(iter(errors.values())))("; ".join(map(str, errors.values())))
     return add_up(reports, [Unanswered(url, str(error)) for url, error in errors.items()])
-
-
-def _warn(*lines: str) -> None:
-    for line in lines:
-        click.echo(f"nodeagent: {printable(line)}", err=True)

@@ -4,7 +4,7 @@ import click
 
 from nodeagent.cli.options import with_settings
 from nodeagent.cli.remote import RemoteAgent, with_agent
-from nodeagent.cli.terminal import make_console, output_option, print_json
+from nodeagent.cli.terminal import make_console, namespace_option, output_option, print_json
 from nodeagent.config.node import NodeSettings
 from nodeagent.config.settings import Settings
 
@@ -12,7 +12,7 @@ _TABLE_ROWS = 15
 
 
 @click.command()
-@click.option("-n", "--namespace", metavar="NAME", help="Only this namespace's pods.")
+@namespace_option
 @click.option(
     "--sort", type=click.Choice(["bytes", "inodes"], case_sensitive=False), default="bytes", show_default=True
 )

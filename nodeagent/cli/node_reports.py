@@ -7,14 +7,12 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import click
-from marshmallow import Schema, ValidationError
 
 from nodeagent.cli.options import start_logging
 from nodeagent.cli.remote import AgentUnreachableError, RemoteAgent
-from nodeagent.cli.terminal import printable
+from nodeagent.cli.terminal import warn
 from nodeagent.config.disk import DiskSettings
 from nodeagent.config.settings import Settings
-from nodeagent.errors import NodeAgentError
 from nodeagent.formats.disk import DiskReportSchema
 from nodeagent.formats.pods import PodReportSchema
 from nodeagent.model.disk_report import DiskReport
@@ -35,7 +33,7 @@ def pod_reports(agent: RemoteAgent, settings: Settings) -> Iterator[Callable[[],
     """The first call gives the report that proved the agent to be there, and later ones a new one."""
 
     def fetch() -> Any:
-        return _fetch(agent, "/api/v1/pods", PodReportSchema())
+        return agent.get_report("pods", PodReportSchema())
 
     if first := _unless_absent(agent, fetch):
         unread = [first]
@@ -50,9 +48,7 @@ def pod_reports(agent: RemoteAgent, settings: Settings) -> Iterator[Callable[[],
 
 
 def disk_report(agent: RemoteAgent, settings: Settings) -> DiskReport:
-    report: DiskReport | None = _unless_absent(
-        agent, lambda: _fetch(agent, "/api/v1/disk", DiskReportSchema())
-    )
+    report: DiskReport | None = _unless_absent(agent, lambda: agent.get_report("disk", DiskReportSchema()))
     if report:
         return report
 
@@ -70,13 +66,6 @@ def disk_report(agent: RemoteAgent, settings: Settings) -> DiskReport:
             _wait_for_samples(frame, 2)
         _tell_problems(frame, _DISK_SOURCES)
         return report
-
-
-def _fetch(agent: RemoteAgent, path: str, schema: Schema) -> Any:
-    try:
-        return schema.load(agent.get_json(path))
-    except ValidationError:
-        raise NodeAgentError(f"{agent.url}{path} gave no report that this version can read") from None
 
 
 def _unless_absent(agent: RemoteAgent, fetch: Callable[[], Any]) -> Any:
@@ -107,7 +96,7 @@ def _tell_problems(frame: "Frame", sources: tuple[str, ...]) -> None:
     """Or a view that lacks the rights would pass for that of an empty node."""
     for problem in frame.health.reports():
         if problem.name in sources and problem.remedy:
-            click.echo(f"nodeagent: {printable(problem.detail)}; {problem.remedy}", err=True)
+            warn(f"{problem.detail}; {problem.remedy}")
 
 
 def _wait_for_samples(frame: "Frame", count: int) -> None:

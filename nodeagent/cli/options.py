@@ -1,4 +1,4 @@
-"""Turns declared settings into a command's flags."""
+"""Turns declared settings and their parsers into a command's flags."""
 
 import functools
 import logging
@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from nodeagent.config.declare import Parser
 from nodeagent.config.settings import Settings, declared, load_settings
 
 
@@ -29,6 +30,22 @@ def with_settings(*sections: type) -> Callable[[Callable[..., Any]], Callable[..
         return run
 
     return decorate
+
+
+def parsed_option(
+    *names: str, parse: Parser[Any], metavar: str, help: str, default: str | None = None
+) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """A flag that is no setting, but is checked like one."""
+
+    def check(context: click.Context, parameter: click.Parameter, text: str | None) -> Any:
+        try:
+            return None if text is None else parse(text)
+        except ValueError as error:
+            raise click.BadParameter(str(error)) from None
+
+    return click.option(
+        *names, callback=check, metavar=metavar, help=help, default=default, show_default=True
+    )
 
 
 def start_logging(level: str = Settings.log_level) -> None:

@@ -5,7 +5,7 @@ import os
 import ssl
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import urlsplit
 
 import click
@@ -14,6 +14,9 @@ from nodeagent.config.access import is_clear_text_off_loopback
 from nodeagent.errors import InputError, NodeAgentError, describe
 from nodeagent.server.client_side import bearer_headers, client_context
 from nodeagent.server.pem import load_pair
+
+if TYPE_CHECKING:
+    from marshmallow import Schema
 
 DEFAULT_ADDRESS = "127.0.0.1:10355"
 DEFAULT_SOCKET = "/run/nodeagent/agent.sock"  # where the DaemonSet and the systemd unit put it
@@ -52,6 +55,15 @@ class RemoteAgent:
                 raise InputError(f"--agent: {self.url} would get the token in clear text; use https://")
         except ValueError as error:
             raise InputError(f"--agent: {url}: {describe(error)}") from None
+
+    def get_report(self, name: str, schema: "Schema", params: Mapping[str, str] | None = None) -> Any:
+        """What `schema` loads from /api/v1/NAME."""
+        from marshmallow import ValidationError
+
+        try:
+            return schema.load(self.get_json(f"/api/v1/{name}", params))
+        except ValidationError:
+            raise NodeAgentError(f"{self.url} gave no {name} report that this version can read") from None
 
     def get_json(self, path: str, params: Mapping[str, str] | None = None) -> Any:
         reply = self._get(path, params)

@@ -3,15 +3,14 @@
 import click
 
 from nodeagent.cli.remote import RemoteAgent, with_agent
-from nodeagent.cli.terminal import make_console, output_option, print_json
-from nodeagent.errors import NodeAgentError
+from nodeagent.cli.terminal import make_console, namespace_option, output_option, print_json
 
 _TABLE_ROWS = 20
 
 
 @click.command()
 @with_agent
-@click.option("-n", "--namespace", metavar="NAME", help="Only this namespace's pods.")
+@namespace_option
 @click.option(
     "--sort",
     type=click.Choice(["newest", "slowest"], case_sensitive=False),
@@ -27,17 +26,13 @@ _TABLE_ROWS = 20
 @output_option()
 def startup(agent: RemoteAgent, namespace: str | None, sort: str, limit: int | None, output: str) -> None:
     """Where each pod's start-up time went, and which pods are stuck."""
-    from marshmallow import ValidationError
     from msgspec.structs import replace
 
     from nodeagent.cli.startup_view import draw
     from nodeagent.formats.startup import StartupReportSchema
 
     schema = StartupReportSchema()
-    try:
-        report = schema.load(agent.get_json("/api/v1/startup"))
-    except ValidationError:
-        raise NodeAgentError(f"{agent.url} gave no startup report that this version can read") from None
+    report = agent.get_report("startup", schema)
     if namespace:
         report = report.of_namespace(namespace)
     pods = sorted(report.pods, key=lambda pod: -pod.elapsed_s) if sort == "slowest" else report.pods

@@ -19,6 +19,9 @@ def output_option(*extra_formats: str) -> Callable[[Callable[..., Any]], Callabl
     return click.option("-o", "--output", type=formats, default="table", show_default=True)
 
 
+namespace_option = click.option("-n", "--namespace", metavar="NAME", help="Only this namespace's pods.")
+
+
 def make_console() -> "Console":
     """It reads no markup or emoji codes in strings, so style goes through `rich.text.Text`."""
     from rich.console import Console
@@ -30,6 +33,11 @@ def make_console() -> "Console":
 def printable(text: str) -> str:
     """Text from a pod, with escape codes and other control characters spelled out."""
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def warn(*lines: str) -> None:
+    for line in lines:
+        click.echo(f"nodeagent: {printable(line)}", err=True)
 
 
 def print_json(value: Any) -> None:

@@ -13,7 +13,7 @@ import click
 
 from nodeagent.cli.options import with_settings
 from nodeagent.cli.remote import RemoteAgent, with_agent
-from nodeagent.cli.terminal import make_console, output_option, print_json
+from nodeagent.cli.terminal import make_console, namespace_option, output_option, print_json
 from nodeagent.cli.top_rows import SORT_KEYS, Choice
 from nodeagent.config.node import NodeSettings
 from nodeagent.config.settings import Settings
@@ -25,7 +25,7 @@ _REFRESH_S = 2
 
 @click.command()
 @click.option("-c", "--containers", is_flag=True, help="A row for each container instead of each pod.")
-@click.option("-n", "--namespace", metavar="NAME", help="Only this namespace's pods.")
+@namespace_option
 @click.option(
     "--sort", type=click.Choice(list(SORT_KEYS), case_sensitive=False), default="cpu", show_default=True
 )

@@ -149,6 +149,12 @@ def test_run_refuses_to_start(tmp_path, flags, message):
         invoke("run", "--rules", tmp_path / "rules.json", *flags)
 
 
+def test_a_bad_flag_of_run_is_named_with_its_cause():
+    result = invoke("run", "--rules", "rules.json", "--interval", "2h")
+    assert result.exit_code == 2
+    assert "'--interval': '2h' is not between 100ms and 1h" in result.stderr
+
+
 def test_run_scales_prints_the_point_and_gives_up_the_lease_when_stopped(api_server, clock, tmp_path):
     cluster = Cluster(api_server, clock, tmp_path)
     cluster.add()
