@@ -107,7 +107,7 @@ class _TextLoader(_UniqueKeyLoader):
 
 
 # YAML 1.1 doesn't see a number in 08 or 1e3.
-_TextLoader.add_implicit_resolver(  # type: ignore[no-untyped-call]
+_TextLoader.add_implicit_resolver(
     "tag:yaml.org,2002:float", re.compile(r"[-+]?[0-9]+(\.[0-9]*)?([eE][-+]?[0-9]+)?$"), "-+0123456789"
 )
 for _kind in ("bool", "int", "float", "timestamp"):
