@@ -13,8 +13,9 @@ from nodeagent.autoscale.lambdas.parser import parse_lambda
 from nodeagent.autoscale.lambdas.tree import Types, TypesOf
 from nodeagent.autoscale.lambdas.values import SCALAR_TYPES, LambdaError, Scalar, in_range
 from nodeagent.autoscale.rules import KINDS, METRICS, OBJECT_NAME, Rule, Source
-from nodeagent.autoscale.schema import Count, DurationField, FileSchema, ScalarField, Text, first_problem
+from nodeagent.autoscale.schema import Count, DurationField, FileSchema, ScalarField, Text
 from nodeagent.config.access import is_clear_text_off_loopback
+from nodeagent.config.keys import first_problem
 from nodeagent.errors import InputError
 from nodeagent.userfile import read_documents, read_text
 
@@ -46,7 +47,10 @@ class _LambdaText(Text):
                 "the tree form of a lambda is not supported, because it leaves out function names; "
                 """write the lambda as text, such as 'int(ceil("total_requests" / 100.0))'"""
             )
-        return super()._deserialize(value, attr, data)
+        text = super()._deserialize(value, attr, data)
+        if re.fullmatch(r"0[0-9]+", text):  # it looks like min and max, which are decimal
+            raise ValidationError(f"in a lambda the leading 0 makes {text[:40]} octal; leave it out")
+        return text
 
 
 def _check_name(text: str) -> None:
@@ -78,6 +82,7 @@ def _not_negative(span: Duration) -> None:
 
 
 class SourceSchema(FileSchema):
+    may_be_blank = ("metric", "userMetric", "query", "url")
     metric = _Choice(*METRICS)
     user_metric = Text(data_key="userMetric", validate=_NOT_EMPTY)
     labels = fields.Dict(Text(), Text())
@@ -108,6 +113,7 @@ class SourceSchema(FileSchema):
 
 
 class RuleSchema(FileSchema):
+    may_be_blank = ("typeOf", "id", "resourceName", "resourceNameTag", "replicas", "vars", "source")
     type_of = _Choice(_TYPE, data_key="typeOf", dump_default=_TYPE)
     id = Text(load_default="")
     cluster = Text(load_default="")
@@ -164,7 +170,7 @@ def _is_in_bare_lambda(error: InputError, path: Path) -> bool:
 def load_rules(path: Path) -> list[Rule]:
     """Raises InputError."""
     try:
-        documents = read_documents(path)
+        documents = read_documents(path, as_written=True)
     except InputError as error:
         if _is_in_bare_lambda(error, path):
             raise InputError(f"{error}; in YAML, put the whole lambda in single quotes") from None
@@ -177,5 +183,5 @@ def load_rules(path: Path) -> list[Rule]:
         try:
             rules.append(RuleSchema().load(entry))
         except ValidationError as error:
-            raise InputError(f"{path}: rule {number}: {first_problem(error)}") from None
+            raise InputError(f"{path}: rule {number}: {first_problem(error.messages)}") from None
     return rules

@@ -1,41 +1,37 @@
 """marshmallow for the files that people write: forgiving about spelling, strict about meaning."""
 
-import difflib
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, ClassVar
 
 from marshmallow import Schema, ValidationError, fields, post_dump, pre_load
 
 from nodeagent.autoscale.durations import INT64_RANGE, Duration
 from nodeagent.autoscale.lambdas.values import Scalar
+from nodeagent.config.keys import BadKeyError, respell_keys
+from nodeagent.userfile import Unquoted
 
 
 class FileSchema(Schema):
-    """Keys match in any letter case, and a null is a key left out. An unknown key is an error."""
+    """Keys match in any letter case. An unknown key is an error, and so is a blank one."""
 
     allows_other_keys: ClassVar[bool] = False  # even so, one that looks like a slip is an error
+    may_be_blank: ClassVar[tuple[str, ...]] = ()  # these count as left out, since that hides no mistake
 
     @pre_load
     def _respell_keys(self, data: Any, **options: Any) -> dict[str, Any]:
         if not isinstance(data, Mapping):
             raise ValidationError("expected keys and values")
-        keys = {
-            _folded(field.data_key or name): field.data_key or name for name, field in self.fields.items()
-        }
-        respelled = {}
-        for given, value in data.items():
-            key = keys.get(_folded(str(given)))
-            if key is None:
-                near = difflib.get_close_matches(_folded(str(given)), keys, n=1, cutoff=0.7)
-                if self.allows_other_keys and not near:
-                    continue
-                remedy = f"did you mean {keys[near[0]]}?" if near else f"use {', '.join(keys.values())}"
-                raise ValidationError(f"unknown key; {remedy}", str(given))
-            if key in respelled:
-                raise ValidationError("it is given twice", key)
-            respelled[key] = value
-        return {key: value for key, value in respelled.items() if value is not None}
+        keys = [field.data_key or name for name, field in self.fields.items()]
+        try:
+            values = respell_keys(data, keys, lambda value: self.allows_other_keys)
+        except BadKeyError as error:
+            raise ValidationError(error.messages) from None
+        for key, value in values.items():
+            if value is None and key not in self.may_be_blank:
+                raise ValidationError("it is blank; give it a value, or leave the key out", key)
+        return {key: value for key, value in values.items() if value is not None}
 
     @post_dump
     def _omit_unset(self, data: dict[str, Any], **options: Any) -> dict[str, Any]:
@@ -43,7 +39,7 @@ class FileSchema(Schema):
 
 
 class Text(fields.String):
-    """Takes a whole number too: YAML makes one of `id: 7`."""
+    """Takes a whole number too, as in `"id": 7`."""
 
     def _deserialize(self, value: Any, attr: str | None, data: Any, **options: Any) -> str:
         return _spelling(value, "expected text; put it in quotes", (str, int))
@@ -75,32 +71,26 @@ class DurationField(fields.Field[Duration]):
 
 
 class ScalarField(fields.Field[Scalar]):
-    """Keeps 1 and 1.0 apart."""
+    """Keeps 1, 1.0 and '1' apart."""
 
     def _deserialize(self, value: Any, attr: str | None, data: Any, **options: Any) -> Scalar:
+        if isinstance(value, Unquoted):
+            return _unquoted_scalar(value)
         if not isinstance(value, int | float | str):
             raise ValidationError("expected a number, a string, true or false")
         return value
 
 
-def first_problem(error: ValidationError) -> str:
-    """`source.period: ...`, from marshmallow's nested messages."""
-    path: list[str] = []
-    problem: Any = error.messages
-    while isinstance(problem, dict):
-        key, problem = next(iter(problem.items()))
-        # Below a mapping's name and its entry's, marshmallow says which half of the entry is wrong.
-        is_half = key in ("key", "value") and len(path) >= 2 and isinstance(problem, list)
-        if key != "_schema" and not is_half:
-            path.append(str(key))
-    return f"{'.'.join(path)}: {problem[0]}" if path else str(problem[0])
+def _unquoted_scalar(text: Unquoted) -> Scalar:
+    """Numbers are decimal, and `no` is text."""
+    for number in (int, float):
+        with suppress(ValueError):
+            return number(text)
+    return {"true": True, "false": False}.get(text.lower(), str(text))
 
 
 def _spelling(value: Any, problem: str, kinds: tuple[type, ...] = (str, int, float)) -> str:
-    if type(value) not in kinds or (type(value) is int and value not in INT64_RANGE):
+    is_of_kind = isinstance(value, kinds) and not isinstance(value, bool)
+    if not is_of_kind or (type(value) is int and value not in INT64_RANGE):
         raise ValidationError(problem)
     return str(value).strip()
-
-
-def _folded(key: str) -> str:
-    return re.sub(r"[-_\s]", "", key.lower())

@@ -41,6 +41,7 @@ def load(tmp_path):
         TEXT.replace("Mapper", "Mapping"),
         TEXT.replace("Entries", "ENTRIES").replace("Hourly", "hourly").replace("Destination", "destination"),
         TEXT.replace("{", '{"Version": 2, "meta": {"owner": "finance"},', 1),
+        TEXT.replace('"Source"', '"Description": "who pays", "Source"'),
         TEXT.replace('"Labels"', '"Comment": "list price", "Labels"'),
         TEXT.replace('"HourlyMilliCPUCostMicroCents": 3161.1', '"dollars_per_core_hour": 0.031611'),
         TEXT.replace('"HourlyGPUCostMicroCents": 95000000.0', '"DollarsPerGPUHour": "0.95"'),
@@ -90,11 +91,13 @@ def entries(*items, section="Pricing"):
         (entries({"DollarsPerCoreHour": [1]}), "DollarsPerCoreHour: expected a single value"),
         (entries({"HourlyMemoryByteCostMicroCents": 1e9}), "for a GiB-hour; check its unit"),
         (entries({"DollarPerCoreHour": 1}), "did you mean DollarsPerCoreHour?"),
-        (entries({"cpu": 1}), "Pricing.Entries[0]: unknown key 'cpu'"),
+        (entries({"cpu": 1}), "Pricing.Entries[0].cpu: unknown key; use Labels, "),
+        (entries({"value": 1}), "Pricing.Entries[0].value: unknown key"),
         (entries(ENTRY | {"DollarsPerCoreHour": 1}), "not both"),
         (entries({"Labels": {"v": 1.10}}), "Pricing.Entries[0].Labels.v: expected text"),
-        (entries({"Labels": {}, "labels": {}}), "Labels is given twice"),
-        (entries(ENTRY, section="Rates"), "unknown key 'Rates'"),
+        (entries({"Labels": None, "pool": "gpu"}), "Pricing.Entries[0].Labels: is blank; indent its labels"),
+        (entries({"Labels": {}, "labels": {}}), "Pricing.Entries[0].Labels: it is given twice"),
+        (entries(ENTRY, section="Rates"), "Rates: unknown key"),
         (entries({"Source": "x"}, section="Mapper"), "Mapper.Entries[0].Destination: is missing"),
         (
             entries(MAPPING | {"Source": "{.a[}"}, section="Mapping"),
@@ -111,6 +114,10 @@ def test_a_mistake_is_one_line_with_the_file_the_place_and_the_cause(load, tmp_p
         load(content)
     assert str(error.value).startswith(f"{tmp_path}/pricing.json: ")
     assert problem in str(error.value) and "\n" not in str(error.value)
+
+
+def test_null_labels_as_go_writes_them_match_every_node(load):
+    assert load(entries(ENTRY | {"Labels": None})).table.entries[0].labels == {}
 
 
 def test_a_path_with_an_unknown_root_loads_with_a_warning(load):
