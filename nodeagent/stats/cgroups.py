@@ -23,6 +23,7 @@ class _Followed(Value, frozen=True):
     memory_text_hash: int
     first_seen_s: float
     full_read_due_s: float
+    read_in_full: bool
     stood_still: bool  # no counter has moved since the previous pass
 
 
@@ -58,8 +59,8 @@ class CgroupSampler:
         pod = self._read(cgroup, in_full=maybe_resized)
         if pod is None:
             return None
-        stood_still = pod.stood_still and self.hierarchy.is_the_kernels
-        if not stood_still or cgroup.path not in self._member_dirs:
+        stood_still = pod.stood_still and self.hierarchy.is_the_kernels and not maybe_resized
+        if not stood_still or pod.read_in_full or cgroup.path not in self._member_dirs:
             self._member_dirs[cgroup.path] = container_dirs(self.hierarchy, cgroup.path)
         members = {}
         for member_id, child in self._member_dirs[cgroup.path].items():
@@ -90,24 +91,25 @@ class CgroupSampler:
 
         memory_files = files.memory_files(path)
         text_hash = hash(memory_files)
-        same_text = reusable and before and before.memory_text_hash == text_hash
+        same_text = before is not None and before.memory_text_hash == text_hash
         memory = reusable.memory if reusable and same_text else files.memory(path, memory_files)
         if (cpu_usage_ns is None or memory is None) and files.find(path) != cgroup:
             return None
 
         limits = reusable.limits if reusable else files.limits(path)
         rate = _nano_cores(old, cpu_usage_ns, now_s) if old else None
-        pressure, stood_still = files.pressure(path), False
+        pressure = files.pressure(path)
         # Two idle intervals, because a process's last moments are charged after it has left the list.
-        if reusable and reusable.cpu_usage_ns == cpu_usage_ns and reusable.cpu_nano_cores == 0:
+        idle = old if old and old.cpu_usage_ns == cpu_usage_ns and old.cpu_nano_cores == 0 else None
+        if reusable and idle:
             activity, throttling = reusable.activity, reusable.throttling
             # v2 charges writeback to the cgroup long after its processes ran.
             io = reusable.io if files.version == 1 else files.io(path)
-            stood_still = bool(same_text) and io == reusable.io and _has_settled(pressure, reusable)
         else:
             activity = files.activity(path, container_pids(files, path) if with_pids else None)
             throttling = files.throttling(path) if limits.cpu_quota_us else None
             io = files.io(path)
+        stood_still = idle is not None and same_text and io == idle.io and _has_settled(pressure, idle)
 
         created_s = old.created_s if old else files.created_s(path) or time_s
         sample = CgroupSample(
@@ -117,7 +119,8 @@ class CgroupSampler:
         due_s = (
             before.full_read_due_s if before and reusable else _next_full_read_s(path, first_seen_s, now_s)
         )
-        followed = self._current[path] = _Followed(sample, text_hash, first_seen_s, due_s, stood_still)
+        followed = _Followed(sample, text_hash, first_seen_s, due_s, reusable is None, stood_still)
+        self._current[path] = followed
         return followed
 
 

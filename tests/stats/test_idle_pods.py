@@ -44,6 +44,19 @@ def test_only_the_pod_is_read_and_that_dates_its_containers(tree, web, agent):
     assert web.members["app"].path in agent.reads
 
 
+def test_an_idle_container_is_read_only_when_its_own_full_read_is_due(tree, web, agent):
+    settle(tree, agent)
+    for _ in range(2 * FULL_READ_EVERY_S // 5):
+        agent.step(5)
+    assert 2 <= agent.reads.count(web.members["app"].path) <= 4
+
+
+def test_a_full_read_of_the_pod_finds_a_container_that_moved_no_counter(tree, web, agent):
+    settle(tree, agent)
+    tree.add_container(web, "late")
+    assert agent.step(FULL_READ_EVERY_S).container(name="late")
+
+
 @pytest.mark.parametrize(
     ("name", "text"),
     [
