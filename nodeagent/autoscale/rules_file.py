@@ -107,6 +107,8 @@ class SourceSchema(FileSchema):
                 raise ValidationError(f"it goes only with {companion}", key)
         if "tokenFile" in given and is_clear_text_off_loopback(data["url"]):
             raise ValidationError("over http the token would travel in clear text; use https", "tokenFile")
+        if "url" in given and urlsplit(data["url"]).password and is_clear_text_off_loopback(data["url"]):
+            raise ValidationError("over http its password would travel in clear text; use https", "url")
         if not data["period"].ns:
             raise ValidationError("it must be longer than 0s", "period")
         return Source(**data)

@@ -123,6 +123,7 @@ def test_both_spellings_of_replication_controllers(load, kind):
         ({"source": {"query": "up"}}, "source.url: a query needs"),
         ({"source": QUERY | {"url": "prometheus:9090"}}, "source.url: expected Prometheus's address"),
         ({"source": QUERY | {"tokenFile": "t"}}, "source.tokenFile: .* clear text"),
+        ({"source": QUERY | {"url": "http://me:secret@prometheus"}}, "source.url: .* clear text"),
         ({"source": QUERY, "currentField": "value"}, "source.as: currentField or resourceNameTag has"),
         ({"source": QUERY, "replicas": 'int("qps")'}, 'replicas: column 5: the source gives no "qps"'),
         ({"source": QUERY, "replicas": 'int("value" / 100)'}, r"replicas: column 13: .* write 100\.0"),
