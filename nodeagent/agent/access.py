@@ -2,14 +2,12 @@
 
 import ipaddress
 import logging
-import os
 import ssl
 from collections.abc import Callable
 from pathlib import Path
 
 from nodeagent.agent.frame import Frame
 from nodeagent.config.access import is_clear_text_off_loopback
-from nodeagent.config.cost import default_state_dir
 from nodeagent.errors import InputError
 from nodeagent.server.connection import Endpoint
 from nodeagent.server.gate import Gate, LocalGate, OpenGate, digest
@@ -69,12 +67,8 @@ def _tls(frame: Frame) -> Callable[[], ssl.SSLContext]:
         names = [node_name(frame.settings.node)]
         if not ipaddress.ip_address(settings.listen.host).is_unspecified:
             names.append(settings.listen.host)
-        pem = self_signed_pem(_state_dir(frame) / "tls", names)
+        pem = self_signed_pem(frame.settings.cost.state_directory() / "tls", names)
     source = frame.health.source("tls")
     source.ok(str(settings.tls_cert or "self-signed"))
     paths = [path for path in (settings.tls_cert, settings.tls_key, settings.client_ca) if path]
     return Reloading(paths, lambda: server_context(settings, pem), source, frame.clock).current
-
-
-def _state_dir(frame: Frame) -> Path:
-    return frame.settings.cost.state_dir or default_state_dir(os.environ, os.geteuid() == 0)

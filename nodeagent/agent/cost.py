@@ -1,9 +1,6 @@
 """Attaches the cost feature to the agent."""
 
-import os
-
 from nodeagent.agent.frame import Frame
-from nodeagent.config.cost import default_state_dir
 from nodeagent.cost.books import Books
 from nodeagent.cost.coster import Coster, longest_billed_interval_s
 from nodeagent.cost.ledger import OutboxPolicy
@@ -26,8 +23,7 @@ def attach(frame: Frame) -> None:
 
     topic_path = settings.topic_path()
     outbox = OutboxPolicy(encode_message, settings.pubsub_max_queued) if topic_path else None
-    directory = settings.state_dir or default_state_dir(os.environ, os.geteuid() == 0)
-    books = Books(directory, settings.retention_s, outbox, ledger_source, registry, clock)
+    books = Books(settings.state_directory(), settings.retention_s, outbox, ledger_source, registry, clock)
     frame.services.append(books)
     if topic_path:
         frame.services.append(PubsubPublisher(topic_path, books, health.source("pubsub"), registry))

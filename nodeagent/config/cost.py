@@ -77,6 +77,9 @@ class CostSettings:
         "Unsent messages to keep; beyond it the oldest are dropped and counted.",
     )
 
+    def state_directory(self) -> Path:
+        return self.state_dir or default_state_dir(os.environ, os.geteuid() == 0)
+
     def topic_path(self) -> str | None:
         """`projects/P/topics/T`, or None if nothing is to be published. Raises InputError."""
         topic, project = self.pubsub_topic, self.pubsub_project
