@@ -28,6 +28,7 @@ class Collector:
         self._cluster = cluster
         self._health = health
         self._clock = clock
+        self._settings = settings.node
         self._followed_paths: set[str] = set()
         host = HostRoot(settings.node.host_root)
         machine = MachineSource(host)
@@ -58,6 +59,7 @@ class Collector:
             cgroups = self._finish_cgroups(tree, node.cgroup)
         self._notice_container_changes(cgroups)
         self._report_cgroups(node.cgroup, tree)
+        self._report_given_cgroups(cgroups)
         self._report_swap(pods)
         self._report_network(network, pods)
         storage, user_metrics = self.storage.observe(pods, runtime), self.user_metrics.observe(pods)
@@ -93,6 +95,16 @@ class Collector:
             psi.ok()
         else:
             psi.absent("pressure figures are left out", "they need cgroup v2, and a kernel booted with psi=1")
+
+    def _report_given_cgroups(self, cgroups: dict[str, CgroupSample]) -> None:
+        settings = self._settings
+        given = {"--runtime-cgroups": settings.runtime_cgroups, "--system-cgroups": settings.system_cgroups}
+        if missing := [f"{flag} {path}" for flag, path in given.items() if path and path not in cgroups]:
+            self._health.source("system_containers").failing(
+                f"there is no such cgroup: {', '.join(missing)}", "give a path such as /system.slice"
+            )
+        elif any(given.values()):
+            self._health.source("system_containers").ok(", ".join(filter(None, given.values())))
 
     def _report_swap(self, pods: tuple[Pod, ...]) -> None:
         memories = [pod.cgroup.memory for pod in pods if pod.cgroup.memory]

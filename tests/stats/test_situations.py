@@ -206,3 +206,22 @@ def test_a_step_of_the_wall_clock_changes_no_rate(step_s, tree, app, clock, step
     assert agent.step(5).container()["cpu"]["usageNanoCores"] == 200_000_000
     assert len(agent.get("/stats/web/app").json["stats"]) == 3
     assert all(agent.get(route) for route in (*ROUTES, "/healthz", "/readyz"))
+
+
+@pytest.mark.parametrize(
+    ("source", "flag", "right"),
+    [
+        ("disk", "kubelet-root", "/var/lib/kubelet"),
+        ("disk", "pod-logs-dir", "/var/log/pods"),
+        ("system_containers", "system-cgroups", "/kubepods.slice"),
+        ("system_containers", "runtime-cgroups", "/kubepods.slice"),
+    ],
+)
+@pytest.mark.parametrize("is_mistyped", [False, True])
+def test_a_mistyped_path_is_named_with_its_flag(source, flag, right, is_mistyped, web, api_server, stepped):
+    api_server.put("pods", web.manifest())
+    path = right + "x" * is_mistyped
+    agent = stepped(kubeconfig=api_server.kubeconfig, **{flag: path}).measure_disks()
+    report = agent.frame.health.source(source).report()
+    assert report.state == ("failing" if is_mistyped else "ok")
+    assert (path in report.detail and f"--{flag}" in report.detail + report.remedy) == is_mistyped

@@ -69,8 +69,10 @@ class PodPlan:
         self._whole_claims: list[tuple[DiskOwner, Reading]] = []
         self._ephemeral: list[Reading] = []
         pod_dir = f"{places.kubelet_root}/pods/{pod.uid}"
-        self._ephemeral.append(need("files", pod_dir))  # etc-hosts
-        self._add_logs(f"{places.pod_logs_dir}/{pod.namespace}_{pod.name}_{pod.uid}")
+        self.in_kubelet_root = need("files", pod_dir)  # etc-hosts
+        self.in_logs_dir = need("files", f"{places.pod_logs_dir}/{pod.namespace}_{pod.name}_{pod.uid}")
+        self._ephemeral += [self.in_kubelet_root, self.in_logs_dir]
+        self._add_logs(self.in_logs_dir)
         volumes.update(pod.api, self._add_containers())
         self._add_volumes(need("volumes", f"{pod_dir}/volumes"), volumes, claims)
         expected = [reading for reading in self._ephemeral if not reading.is_absent]
@@ -105,9 +107,8 @@ class PodPlan:
             tuple(owners),
         )
 
-    def _add_logs(self, directory: str) -> None:
-        top = self._need("files", directory)
-        self._ephemeral.append(top)
+    def _add_logs(self, top: Reading) -> None:
+        _, directory = top.probe
         running = {container.name: container.id for container in self._pod.containers}
         for name in sorted({*running, *(top.usage.subdirectories if top.usage else ())}):
             reading = self._need("files", f"{directory}/{name}")

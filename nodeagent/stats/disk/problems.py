@@ -1,7 +1,8 @@
 """Tells the health board what could not be measured."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
+from nodeagent.stats.disk.plan import Places, PodPlan
 from nodeagent.stats.disk.readings import Reading
 from nodeagent.telemetry.health import HealthBoard
 
@@ -10,7 +11,11 @@ _PROCESS_REMEDY = "run as root; in a pod, add SYS_PTRACE, which AppArmor or SELi
 
 
 def report_problems(
-    health: HealthBoard, stuck: Iterable[Reading], failing: Iterable[Reading], has_pods: bool
+    health: HealthBoard,
+    stuck: Iterable[Reading],
+    failing: Iterable[Reading],
+    places: Places,
+    running: Sequence[PodPlan],
 ) -> None:
     """Deleted files have a source of their own, because they need a right that many will withhold."""
     disk = health.source("disk")
@@ -24,14 +29,27 @@ def report_problems(
     elif of_disks:
         remedy = _WALK_REMEDY if of_disks[0].cause == "denied" else "it is tried again"
         disk.failing(f"can't measure {_first_of([failure.detail for failure in of_disks])}", remedy)
+    elif problem := _wrong_place(places, running):
+        disk.failing(*problem)
     else:
         disk.ok("measured in a child process")
     if of_processes and of_processes[0].cause == "denied":
         health.source("deleted_files").absent("the pods' open files can't be seen", _PROCESS_REMEDY)
     elif of_processes:
         health.source("deleted_files").failing(of_processes[0].detail, "it is tried again")
-    elif has_pods:
+    elif running:
         health.source("deleted_files").ok("from the pods' open files")
+
+
+def _wrong_place(places: Places, running: Sequence[PodPlan]) -> tuple[str, str] | None:
+    """One pod's directory may have just gone. If every pod's has, the agent looks in the wrong place."""
+    if running and all(plan.in_kubelet_root.is_absent for plan in running):
+        remedy = "give the kubelet's --root-dir as --kubelet-root"
+        return f"no pod is in {places.kubelet_root}/pods, so volumes are not counted", remedy
+    if running and all(plan.in_logs_dir.is_absent for plan in running):
+        remedy = "give the kubelet's podLogsDir as --pod-logs-dir"
+        return f"no pod is in {places.pod_logs_dir}, so logs are not counted", remedy
+    return None
 
 
 def _first_of(items: list[str]) -> str:

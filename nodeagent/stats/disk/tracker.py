@@ -128,7 +128,8 @@ class StorageTracker:
         filesystems = self._growth.with_rates([*storage.filesystems, *others], self._clock.monotonic_s())
         self._storage = replace(storage, filesystems=filesystems, cpu_s=self._earlier_cpu_s + report.cpu_s)
         stuck = filter(None, map(self._readings.by_id.get, report.stuck))
-        report_problems(self._health, stuck, self._readings.failing, bool(pods))
+        running = [plans[pod.uid] for pod in pods if pod.containers]
+        report_problems(self._health, stuck, self._readings.failing, self._places, running)
 
     def _update_accounts(self, pods: Sequence[Pod], runtime: RuntimeView) -> dict[str, PodPlan]:
         claims = self.claims.claims if self.claims else {}
