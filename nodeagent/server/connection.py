@@ -23,6 +23,7 @@ from nodeagent.server.tls import certificate_user
 
 _MAX_HEAD_BYTES = 32 * 1024
 _READ_BYTES = 16 * 1024
+_WRITE_BYTES = 512 * 1024
 _TLS_HANDSHAKE_RECORD = b"\x16"
 
 # asyncio gives each TLS connection a buffer of 256 KiB, which would let 512 stalled ones hold 128 MiB.
@@ -170,11 +171,17 @@ class Connection:
         self._writer.write(
             self._http.send(h11.Response(status_code=int(code), reason=reason, headers=headers))
         )
-        if reply.body:
-            for part in self._http.send_with_data_passthrough(h11.Data(reply.body)) or ():
-                self._writer.write(part)
-        self._writer.write(self._http.send(h11.EndOfMessage()))
         async with asyncio.timeout(self._deadlines.reply_s):
+            if reply.body:
+                for part in self._http.send_with_data_passthrough(h11.Data(reply.body)) or ():
+                    await self._write_in_slices(memoryview(part))
+            self._writer.write(self._http.send(h11.EndOfMessage()))
+            await self._writer.drain()
+
+    async def _write_in_slices(self, data: memoryview) -> None:
+        """asyncio copies all that the socket doesn't take at once, so each reader would hold its own body."""
+        for start in range(0, len(data), _WRITE_BYTES):
+            self._writer.write(data[start : start + _WRITE_BYTES])
             await self._writer.drain()
 
     async def _wait_for_more(self) -> None:

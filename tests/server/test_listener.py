@@ -2,6 +2,7 @@ import contextlib
 import http.client
 import socket
 import threading
+import tracemalloc
 
 import pytest
 
@@ -125,6 +126,20 @@ def test_a_client_that_does_not_read_is_cut_off(serve, registry, tls):
     client = connect(serve(tls=bool(tls), deadlines=SHORT), GET.replace(b"metrics", b"large"), tls)
     wait_for(lambda: dropped(registry, "stalled") == 1)
     assert len(read_until_closed(client)) < LARGE_BYTES
+
+
+def test_a_large_reply_is_sent_without_a_copy_of_it(serve, tls):
+    address, received_bytes = serve(tls=bool(tls)), 0
+    tracemalloc.start()
+    try:
+        with connect(address, b"GET /large HTTP/1.0\r\n\r\n", tls) as client:
+            while chunk := client.recv(1 << 16):
+                received_bytes += len(chunk)
+        _, peak_bytes = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert received_bytes > LARGE_BYTES
+    assert LARGE_BYTES < peak_bytes < LARGE_BYTES * 1.25
 
 
 def test_a_last_reply_that_is_still_buffered_arrives_whole_and_is_no_error(tls, tmp_path, caplog):
