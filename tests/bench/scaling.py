@@ -1,11 +1,13 @@
 """A sampling pass and the agent's memory on made-up nodes of 110 and 1,100 pods. It needs no lab."""
 
 import socket
+import statistics
 import subprocess
 import sys
 import tempfile
 import time
 import urllib.request
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import psutil
@@ -19,6 +21,7 @@ MOST_GROWTH = 12  # for ten times the pods
 # As many samples of history as by default, in less time.
 FLAGS = ["--interval", "2s", "--history", "48s", "--node-name", "node", "--log-level", "error"]
 SETTLE_S, MEASURE_S = 50, 30
+MEMORY_PERIOD_S = 0.25
 ROUTES = ("/stats/summary", "/metrics/resource", "/metrics/cadvisor", "/metrics")
 
 
@@ -47,34 +50,45 @@ def scrape_for(url, seconds):
     return [series[f"nodeagent_source_duration_seconds_{part}"][0][1] for part in ("sum", "count")]
 
 
+def watch_pss_mib(agent, until):
+    """Memory rises at each scrape and falls again, so one reading would show either phase by chance."""
+    members, readings = (agent, *agent.children()), []
+    while not until.done():
+        time.sleep(MEMORY_PERIOD_S)
+        readings.append(sum(member.memory_full_info().pss for member in members) / 2**20)
+    return readings
+
+
 def measure(pods):
-    """Milliseconds a pass, and MiB of PSS with the child process."""
+    """Milliseconds a pass, and the median and the highest MiB of PSS with the child process."""
     with tempfile.TemporaryDirectory() as directory, socket.create_server(("127.0.0.1", 0)) as free:
         root, address = Path(directory), f"127.0.0.1:{free.getsockname()[1]}"
         api, runtime = build_node(root, pods)
         free.close()
         places = ["--host-root", root / "host", "--state-dir", root / "state", "--kubeconfig", api.kubeconfig]
         command = [sys.executable, "-m", "nodeagent", "serve", "--listen", address, *places, *FLAGS]
-        with subprocess.Popen(command) as process:
+        with subprocess.Popen(command) as process, ThreadPoolExecutor(1) as scraper:
             try:
-                before, after = (scrape_for(f"http://{address}", s) for s in (SETTLE_S, MEASURE_S))
-                agent = psutil.Process(process.pid)
-                pss_bytes = sum(member.memory_full_info().pss for member in (agent, *agent.children()))
+                before = scrape_for(f"http://{address}", SETTLE_S)
+                scraping = scraper.submit(scrape_for, f"http://{address}", MEASURE_S)
+                pss_mib = watch_pss_mib(psutil.Process(process.pid), until=scraping)
+                after = scraping.result()
             finally:
                 process.terminate()
                 api.close()
                 runtime.stop()
-    return (after[0] - before[0]) / (after[1] - before[1]) * 1000, pss_bytes / 2**20
+    return (after[0] - before[0]) / (after[1] - before[1]) * 1000, statistics.median(pss_mib), max(pss_mib)
 
 
 def main():
     figures = {pods: measure(pods) for pods in (0, 110, 1100)}
-    print(f"{'pods':>6}{'pass, ms':>12}{'PSS, MiB':>12}")
-    for pods, (pass_ms, pss_mib) in figures.items():
-        print(f"{pods:6}{pass_ms:12.1f}{pss_mib:12.1f}")
-    (_, idle_mib), (small_ms, small_mib), (large_ms, large_mib) = figures.values()
-    growth = large_ms / small_ms, (large_mib - idle_mib) / (small_mib - idle_mib)
-    print("ten times the pods: {:.1f}x the pass, {:.1f}x the memory above idle".format(*growth))
+    print(f"{'pods':>6}{'pass, ms':>18}{'median PSS, MiB':>18}{'highest PSS, MiB':>18}")
+    for pods, row in figures.items():
+        print(f"{pods:6}" + "".join(f"{figure:18.1f}" for figure in row))
+    floor = (0, *figures[0][1:])  # memory counts from the idle agent's, and time from zero
+    columns = zip(floor, figures[110], figures[1100], strict=True)
+    growth = [(large - base) / (small - base) for base, small, large in columns]
+    print("growth" + "".join(f"{ratio:17.1f}x" for ratio in growth))
     return max(growth) > MOST_GROWTH
 
 
