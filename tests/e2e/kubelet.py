@@ -11,5 +11,5 @@ def assert_parity(node, *flags):
     """Runs tests/lab/parity.py on the node. Without flags it asks both on that node's loopback."""
     script = (lab.ROOT / "tests/lab/parity.py").read_text()
     report = lab.on_node(node, "python3", "-", *flags, stdin=script, check=False)
-    print(node, report)
+    print("parity.py", *flags, f"(run on {node})\n{report}")
     assert "parity: 0 differences" in report
