@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol, TypeVar
 
 from prometheus_client import CollectorRegistry
 
@@ -15,6 +15,8 @@ from nodeagent.sources.kube.cluster import ClusterSource
 from nodeagent.stats.sampler import Sampler
 from nodeagent.stats.snapshot_collector import Collector
 from nodeagent.telemetry.health import HealthBoard
+
+T = TypeVar("T")
 
 
 class Service(Protocol):
@@ -37,6 +39,15 @@ class Frame:
     services: list[Service] = field(default_factory=list)  # started in order, and stopped in reverse
     routes: list[Route] = field(default_factory=list)
     metrics: list[RenderMetrics] = field(default_factory=list)  # text for /metrics, made once a Snapshot
+    _offers: list[Any] = field(default_factory=list)
+
+    def offer(self, reader: object) -> None:
+        """Lets other features find an object of a class in this feature's `reader` module."""
+        self._offers.append(reader)
+
+    def offered(self, kind: type[T]) -> T | None:
+        """Returns what a feature has offered. Until every feature has attached, it may be missing."""
+        return next((each for each in self._offers if isinstance(each, kind)), None)
 
     def state_place(self, name: str) -> Path:
         """Returns the path of a feature's own file or folder in the state directory. It is not created."""

@@ -46,6 +46,7 @@ class Memory(Value, frozen=True):
     major_page_faults: int | None = None
     active_file_bytes: int | None = None
     inactive_file_bytes: int | None = None
+    refaults: int | None = None  # pages that were read again soon after they had been reclaimed
 
 
 class DeviceIo(Value, frozen=True):
@@ -66,6 +67,7 @@ class Activity(Value, frozen=True):
     memory_peak_bytes: int | None = None
     oom_kills: int | None = None  # processes killed: descendants too on v2, this cgroup alone on v1
     oom_group_kills: int | None = None  # v2 only: OOMs that killed a whole cgroup
+    run_queue_wait_ns: int | None = None  # v1 only: its tasks' time waiting for a CPU; v2 has pressure
 
 
 class CgroupSample(Value, frozen=True):

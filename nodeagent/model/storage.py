@@ -79,6 +79,10 @@ class DiskOwner(Value, frozen=True):
     in_memory: bool = False
     files: tuple[HeldFile, ...] = ()  # largest first
     bytes_by_device: tuple[tuple[str, int], ...] = ()  # only if it is on several
+    growth_bytes_per_s: int | None = None
+    # As the container sees it: the file that grows fastest, or else the largest. It is looked for only
+    # while the owner grows fast or is near a limit.
+    culprit_path: str | None = None
 
 
 class PodStorage(Value, frozen=True):
