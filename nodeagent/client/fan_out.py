@@ -142,6 +142,12 @@ async def fetch_one(request: Request, silence_s: float | None, max_body_bytes: i
     return bytes(body)
 
 
+def missing_thing(answer: str) -> str | None:
+    """Returns what a 404 of an agent says that it lacks, or None if it is the route that is unknown."""
+    _, is_an_agents, description = answer.partition("Not Found: ")
+    return description if is_an_agents and not description.startswith("The requested URL") else None
+
+
 def connection_failure(error: BaseException) -> Failure:
     """Names the system's own error, which the HTTP library wraps in "All connection attempts failed"."""
     for cause in _causes(error):

@@ -16,7 +16,7 @@ AT_ONCE = 64
 NODES_PER_EXTRA_S = 25
 
 T = TypeVar("T")
-Reason = Literal["down", "slow", "refused", "version", "no_agent", "error"]
+Reason = Literal["down", "slow", "refused", "version", "no_agent", "no_data", "error"]
 
 
 class NoReportError(NodeAgentError):
@@ -69,6 +69,7 @@ class Question(Generic[T]):
     name: str  # of the route below /api/v1/
     schema: "type[WireSchema]"
     # Cuts each report down to what the view needs, as it arrives, so that all are never held whole.
+    # It may refuse one with NoReportError.
     keep: Callable[[Any], T]
     params: Mapping[str, str] = field(default_factory=dict)
     unneeded: tuple[str, ...] = ()  # fields that aren't even loaded, as marshmallow's `exclude` names them
@@ -97,6 +98,11 @@ class Answers(NamedTuple, Generic[T]):
     def is_silence(self) -> bool:
         """Tells whether no agent answered at all, and some were waited for, as behind a firewall."""
         return not self.answered and any(each.reason == "slow" for each in self.unanswered)
+
+    def of_one_pod(self) -> "Answers[T]":
+        """Leaves out the nodes that know nothing of a pod, unless all say so."""
+        others = [each for each in self.unanswered if each.reason != "no_data"]
+        return Answers(self.answered, others) if self.answered else self
 
     @staticmethod
     def of(targets: Iterable[Target], outcomes: Mapping[Target, Answer[T] | Unanswered]) -> "Answers[T]":
@@ -164,5 +170,9 @@ async def ask(
         report = load_json(question.schema, body, question.unneeded)
     except ValueError:
         return Unanswered(target, "version", f"it gave no {question.name} report that this version can read")
+    try:
+        kept = question.keep(report)
+    except NoReportError as error:
+        return Unanswered(target, error.reason, str(error))
     # The API server's word comes first, so that one node can't pass for another.
-    return Answer(target.node or getattr(report, "node", target.name), question.keep(report))
+    return Answer(target.node or getattr(report, "node", target.name), kept)

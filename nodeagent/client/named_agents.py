@@ -25,7 +25,7 @@ class NamedAgents(Fleet):
         if not isinstance(reply, Failure):
             return reply
         error = agent.error_for(reply)
-        if isinstance(error, InputError):
+        if isinstance(error, InputError | NoReportError):
             raise error
         reason = _REASON_OF_STATUS.get(reply.status) or _REASON_OF_CAUSE.get(reply.cause, "error")
         raise NoReportError(reason, str(error))

@@ -6,11 +6,13 @@ import ipaddress
 import json
 import ssl
 from collections.abc import Mapping
+from http import HTTPStatus
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import urlencode, urlsplit
 
-from nodeagent.client.fan_out import Access, Cause, Failure, Request, fetch_all, fetch_one
+from nodeagent.client.fan_out import Access, Cause, Failure, Request, fetch_all, fetch_one, missing_thing
+from nodeagent.client.fleet import NoReportError
 from nodeagent.config.access import is_clear_text_off_loopback
 from nodeagent.errors import InputError, NodeAgentError, describe
 from nodeagent.sources.tls import new_client_context
@@ -109,6 +111,8 @@ class RemoteAgent:
                 return AgentUnreachableError(f"no agent answers at {problem}")
             case Cause.UNTRUSTED:
                 return NodeAgentError(f"{problem}; give --ca, or --insecure-skip-tls-verify")
+        if failure.status == HTTPStatus.NOT_FOUND and (missing := missing_thing(failure.problem)):
+            return NoReportError("no_data", missing)
         hint = _HINTS.get(failure.status)
         return NodeAgentError(f"{problem}; {hint}" if hint else problem)
 

@@ -23,7 +23,7 @@ def create_app(routes: Iterable[Route]) -> Flask:
     for operation, view in routes:
         if operation.is_slow:
             slow_paths.add(operation.path)
-        elif isinstance(view, ScrapeView):
+        if isinstance(view, ScrapeView):
             scrape_views[operation.path] = view
         app.add_url_rule(
             operation.rule,

@@ -5,6 +5,7 @@ from http import HTTPStatus
 from nodeagent.client.cluster.agent_pods import AgentPod
 from nodeagent.client.cluster.api import Reply
 from nodeagent.client.cluster.viewer import READER_ACCOUNT
+from nodeagent.client.fan_out import missing_thing
 from nodeagent.client.fleet import NoReportError
 
 # The first release doesn't know our header, so it finds no credentials.
@@ -20,6 +21,8 @@ def explain(reply: Reply, pod: AgentPod, path: str) -> NoReportError:
         case HTTPStatus.UNAUTHORIZED if reply.message.endswith(_FIRST_RELEASES_ANSWER):
             problem = f"its agent ({pod.image}) is too old to be asked through the API server; upgrade it"
             return NoReportError("version", problem)
+        case HTTPStatus.NOT_FOUND if missing := missing_thing(reply.message):
+            return NoReportError("no_data", missing)
         case HTTPStatus.NOT_FOUND:
             return NoReportError("version", f"its agent ({pod.image}) doesn't serve {path}; upgrade it")
         case HTTPStatus.FORBIDDEN:

@@ -44,6 +44,7 @@ class Scope(NamedTuple):
     agent: RemoteAgent  # whom to ask if there is no fleet
     fleet: Fleet | None
     pods: PodChoice
+    state_dir: Path | None = None  # a recording to read, instead of asking anybody
 
     def get_report(self, name: str, schema: Any, params: dict[str, str] | None = None) -> Any:
         """Asks the one agent. If none was named and none answers, the error says how to ask the cluster."""
@@ -55,10 +56,13 @@ class Scope(NamedTuple):
             raise type(error)(f"{error}; {CLUSTER_HINT}") from None
 
 
-def with_scope(lists: Lists, timeout_s: float = 15) -> Callable[[Command], Command]:
+def with_scope(
+    lists: Lists, timeout_s: float = 15, *, reads_recordings: bool = False
+) -> Callable[[Command], Command]:
     """Adds the flags of `with_agents` and those for the cluster, and passes the command a `scope`.
 
     A view of pods also gets POD and -n. `timeout_s` is the default deadline for asking a cluster.
+    A view that `reads_recordings` gets --state-dir.
     """
 
     def decorate(command: Command) -> Command:
@@ -67,13 +71,23 @@ def with_scope(lists: Lists, timeout_s: float = 15) -> Callable[[Command], Comma
         @functools.wraps(command)
         def run(agents: list[RemoteAgent], **arguments: Any) -> Any:
             scope = _scope(agents, lists, timeout_s)
-            ours = {*_CLUSTER_FLAGS, "timeout_s", "pod", "namespace", "kubeconfig"} - declared_names
+            ours = {
+                *_CLUSTER_FLAGS,
+                "timeout_s",
+                "pod",
+                "namespace",
+                "kubeconfig",
+                "state_dir",
+            } - declared_names
             return command(scope=scope, **{k: value for k, value in arguments.items() if k not in ours})
 
         options = _cluster_options(lists, timeout_s)
         if "kubeconfig" not in declared_names:  # a view that can read the node itself has that setting
             help = "With -A or --node.  [default: KUBECONFIG, else ~/.kube/config]"
             options.append(click.option("--kubeconfig", metavar="FILE", help=help))
+        if reads_recordings:  # it has no variable, because the DaemonSet sets that one for the agent
+            help = "Read the recording in this state directory, or in a copy of it, with no agent."
+            options.append(parsed_option("--state-dir", parse=local_path, metavar="DIR", help=help))
         if lists == "pods":
             options = [click.argument("pod", required=False), namespace_option, *options]
         decorated = with_agents(run)
@@ -127,6 +141,10 @@ def _scope(agents: list[RemoteAgent], lists: Lists, default_timeout_s: float) ->
         flags.get("pod"), flags.get("namespace"), flags["selector"] if lists == "pods" else None
     )
     for_cluster, for_agent, for_machine = map(_first_given, (_CLUSTER_FLAGS, _AGENT_FLAGS, _LOCAL_FLAGS))
+    if state_dir := flags.get("state_dir"):
+        if other := for_cluster or for_agent or for_machine:
+            raise InputError(f"{other} can't go with --state-dir, which reads a recording and asks nobody")
+        return Scope(agents[0], None, pods, state_dir)
     if for_cluster and (other := for_agent or for_machine):
         raise InputError(f"{other} can't go with {for_cluster}, which asks the cluster of your kubeconfig")
     if for_cluster or (pods.name and not (for_agent or for_machine) and _is_elsewhere(pods, agents[0])):

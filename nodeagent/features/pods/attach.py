@@ -2,6 +2,7 @@
 
 from nodeagent.agent.frame import Frame
 from nodeagent.features.pods.metrics import render_pods
+from nodeagent.features.pods.reader import OomCounts
 from nodeagent.features.pods.report import PodReporter
 from nodeagent.features.pods.routes import routes
 from nodeagent.features.pods.workloads import WorkloadTotals
@@ -31,8 +32,13 @@ def follow_pods(frame: Frame) -> PodReporter:
         log = OomLog(HostRoot(frame.settings.node.host_root), frame.health.source("kernel_log"))
         frame.services.append(log)
 
+    counts = OomCounts()
+    frame.offer(counts)
+
     def follow(snapshot: Snapshot) -> None:
-        reporter.follow(snapshot, log.take() if log else ())
+        counts.victims = log.take() if log else ()
+        reporter.follow(snapshot, counts.victims)
+        counts.latest = reporter.ooms
         source.ok()
 
     frame.sampler.subscribe(follow, source)

@@ -88,6 +88,10 @@ class PodReporter:
         self._outgoing = weakref.ref(last.snapshot, self._forget_outgoing), outgoing
         self._moment = _Moment(snapshot, _counters(last.snapshot), ooms, history)
 
+    @property
+    def ooms(self) -> Mapping[str, OomCount]:
+        return self._moment.ooms
+
     def _forget_outgoing(self, _: object) -> None:
         self._outgoing = None
 
