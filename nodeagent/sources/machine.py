@@ -10,8 +10,8 @@ import psutil
 
 from nodeagent.file_names import decode_name
 from nodeagent.model.snapshot import DiskCounters
-from nodeagent.sources.cgroup.parse import number
 from nodeagent.sources.host import HostRoot, read_bytes
+from nodeagent.sources.numbers import number
 from nodeagent.sources.read_errors import UnreadableFiles, shortage_remedy
 
 T = TypeVar("T")

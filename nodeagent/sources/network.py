@@ -8,8 +8,8 @@ from nodeagent.clock import Clock
 from nodeagent.file_names import decode_name
 from nodeagent.model.memo import memo
 from nodeagent.model.network import Interface, Network
-from nodeagent.sources.cgroup.parse import JSON_NUMBER, numbers
 from nodeagent.sources.host import HostRoot, read_bytes
+from nodeagent.sources.numbers import JSON_NUMBER, numbers
 from nodeagent.sources.read_errors import UnreadableFiles, shortage_remedy
 
 _IGNORED_PREFIXES = ("lo", "veth", "docker", "nerdctl")  # the kubelet's

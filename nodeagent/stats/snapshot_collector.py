@@ -8,7 +8,7 @@ from nodeagent.clock import Clock
 from nodeagent.config.node import NodeSettings
 from nodeagent.file_names import decode_name
 from nodeagent.model.cgroup import CgroupSample
-from nodeagent.model.snapshot import Snapshot
+from nodeagent.model.snapshot import Node, Pod, Snapshot
 from nodeagent.sources.cgroup.hierarchy import Hierarchy
 from nodeagent.sources.cgroup.layout import PodTree, detect_hierarchy, scan_pods, service_dirs
 from nodeagent.sources.cri.source import RuntimeSource
@@ -23,6 +23,7 @@ from nodeagent.stats.lifetimes import PodLifetimes
 from nodeagent.stats.node import NodeCollector
 from nodeagent.stats.pod_names import PodNamer
 from nodeagent.stats.pods import PodCollector
+from nodeagent.stats.run_queues import RunQueues
 from nodeagent.stats.sample_health import SampleHealth
 from nodeagent.telemetry.health import HealthBoard
 
@@ -61,6 +62,8 @@ class Collector:
             daemons = DaemonFinder(self.hierarchy, machine)
             kubelet = daemons.find(clock.monotonic_s()).get("kubelet") if scan_pods(self.hierarchy) else None
         self._daemons = daemons
+        is_v1 = self.hierarchy is not None and self.hierarchy.version == 1
+        self._run_queues = RunQueues(host.path("/proc"), machine.unreadable) if is_v1 else None
         self._node = NodeCollector(settings, machine, self._cgroups, daemons, clock)
         self._sample_health = SampleHealth(settings, self.hierarchy, machine, self._network, health)
         self.kubelet_root = decode_name(settings.kubelet_root or "") or detect_kubelet_root(host, kubelet)
@@ -94,6 +97,7 @@ class Collector:
             pods = self._pods.collect(directories, runtime, cluster, network) if self._pods else ()
             node = self._node.collect(tree, network)
             cgroups = self._finish_cgroups(tree, node.cgroup) | {pod.cgroup.path: pod.cgroup for pod in pods}
+            pods = self._with_run_queue_waits(pods, node, cgroups)
         self._notice_container_changes(cgroups)
         self._sample_health.report(node, pods, cgroups, tree)
         if self._pods:
@@ -122,6 +126,17 @@ class Collector:
         for cgroup in tree.qos_classes if tree and tree.pods else service_dirs(self._cgroups.hierarchy):
             self._cgroups.read(cgroup)
         return self._cgroups.end_pass() | ({"/": root} if root else {})
+
+    def _with_run_queue_waits(
+        self, pods: tuple[Pod, ...], node: Node, cgroups: dict[str, CgroupSample]
+    ) -> tuple[Pod, ...]:
+        """Returns the pods with their busy containers' waits, and puts the same samples into `cgroups`."""
+        counted = self._run_queues.with_waits(pods, node) if self._run_queues else pods
+        if counted is not pods:
+            cgroups |= {
+                one.cgroup.path: one.cgroup for pod in counted for one in pod.containers if one.cgroup
+            }
+        return counted
 
     def _notice_container_changes(self, cgroups: dict[str, CgroupSample]) -> None:
         if cgroups.keys() != self._followed_paths:

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from nodeagent.model.cgroup import DeviceIo, Pressure, Psi
 from nodeagent.model.network import Interface
 from nodeagent.sources import log_names
-from nodeagent.sources.cgroup import names, parse
+from nodeagent.sources.cgroup import names, parse, v1, v2
 from nodeagent.sources.network import parse_default_interface, parse_net_dev
 
 counters = st.integers(0, 2**64 - 1)
@@ -102,7 +102,24 @@ def test_text_with_no_whole_line_gives_nothing(raw):
     st.lists(st.permutations([b"anon 1\n", b"file 22\n", b"slab 3\n", b"file_dirty 4\n", b"x\n", b"anon"]))
 )
 def test_a_learnt_layout_gives_what_a_search_gives(files):
-    learning = parse.Keyed(b"file", b"anon")
-    for lines in files:
-        for text in (b"".join(lines), b"".join(lines), b"".join(lines)[:-1]):
-            assert list(learning(text)) == parse.keyed(text, b"file", b"anon")
+    for keys in ([b"file", b"anon"], [b"kernel", b"file", b"shmem", b"anon"]):
+        learning = parse.Keyed(*keys)
+        for text in map(b"".join, files):
+            for variant in (text, text, text[:-1], text + b"shmem 5\n", text.replace(b"slab", b"kernel")):
+                assert list(learning(variant)) == parse.keyed(variant, *keys)
+
+
+@pytest.mark.parametrize(
+    ("version", "stat", "refaults"),
+    [
+        (2, b"workingset_refault_anon 3\nworkingset_refault_file 40\n", 43),
+        (2, b"workingset_refault 7\nworkingset_activate 1\n", 7),
+        (2, b"anon 1\n", None),
+        (1, b"total_workingset_refault_anon 3\ntotal_workingset_refault_file 40\n", 43),
+        (1, b"total_rss 1\n", None),
+    ],
+)
+def test_refaults_are_read_under_each_kernels_names(version, stat, refaults):
+    usage = b"4096\n"
+    memory = v1.parse_memory(usage, stat, b"") if version == 1 else v2.parse_memory(usage, stat, None, False)
+    assert memory.refaults == refaults

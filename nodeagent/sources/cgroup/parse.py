@@ -4,19 +4,17 @@ The formats: https://docs.kernel.org/admin-guide/cgroup-v2.html and .../cgroup-v
 """
 
 import re
-from collections.abc import Iterable, Sequence
-
-import msgspec
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 from nodeagent.model.cgroup import DeviceIo, Pressure, Psi, Throttling
+from nodeagent.sources.numbers import JSON_NUMBER, UINT64_DIGITS, numbers
+from nodeagent.sources.numbers import number as number
 
 # v1 writes "no limit" as the largest page-aligned int64; the kubelet draws the line here.
 _UNLIMITED_BYTES = 1 << 62
-_UINT64_DIGITS = 20
 _MOST_LAYOUTS = 16  # files that keep changing theirs are parsed the slow way, which beats compiling each
 _NUMBER = rb"(\d{1,20})"
-JSON_NUMBER = rb"(0|[1-9]\d{0,19}+)"
-_decode_numbers = msgspec.json.Decoder(list[int]).decode
 _PERCENT = rb"(\d{1,3}\.\d+)"
 _SHARES = rb" avg10=%b avg60=%b avg300=%b total=%b\n" % (*[_PERCENT] * 3, _NUMBER)
 _PRESSURE = re.compile(rb"^(some|full)" + _SHARES, re.M)
@@ -25,17 +23,6 @@ _WHOLE_PRESSURE = re.compile(b"some" + _SHARES + b"full" + _SHARES)
 _IO_STAT = re.compile(rb"(?<!\S)%b:%b [^\n:]*?rbytes=%b wbytes=%b rios=%b wios=%b\s" % ((_NUMBER,) * 6))
 _BLKIO = re.compile(rb"^%b:%b (Read|Write) %b\n" % ((_NUMBER,) * 3), re.M)
 _CPU_MAX = re.compile(rb"(?:max|%b) %b\n" % (_NUMBER, _NUMBER))
-
-
-def number(raw: bytes) -> int | None:
-    """Parses `4096\\n`. Without its newline the number may have lost digits."""
-    digits = raw[:-1]
-    return int(digits) if raw[-1:] == b"\n" and digits.isdigit() and len(digits) <= _UINT64_DIGITS else None
-
-
-def numbers(texts: Iterable[bytes]) -> list[int]:
-    """Parses what JSON_NUMBER has matched, in one call for all the numbers."""
-    return _decode_numbers(b"[%b]" % b",".join(texts))
 
 
 def limit_bytes(raw: bytes) -> int | None:
@@ -62,6 +49,12 @@ def keyed(raw: bytes, *keys: bytes) -> list[int | None]:
     return values
 
 
+class _Layout(NamedTuple):
+    pattern: re.Pattern[bytes]
+    groups: list[int]  # of each key that the file has
+    absent: list[int]  # the indexes of the other keys
+
+
 class Keyed:
     """Parses like `keyed`, for the same two or more keys again and again.
 
@@ -70,26 +63,37 @@ class Keyed:
 
     def __init__(self, *keys: bytes) -> None:
         self._keys = keys
-        self._layout: tuple[re.Pattern[bytes], list[int]] | None = None  # with each key's group
+        self._layout: _Layout | None = None
         self._tries_left = _MOST_LAYOUTS
 
     def __call__(self, raw: bytes) -> Sequence[int | None]:
-        if self._layout and (match := self._layout[0].match(raw)):
-            return numbers(match.group(*self._layout[1]))
+        layout = self._layout
+        if layout and (match := layout.pattern.match(raw)):
+            values: list[Any] = numbers(match.group(*layout.groups))
+            for index in layout.absent:
+                values.insert(index, None)
+            return values
         values = keyed(raw, *self._keys)
-        if None not in values and self._tries_left:
+        # A file that was cut short must not displace the kernel's true layout.
+        if self._tries_left and len(values) - values.count(None) >= (len(layout.groups) if layout else 2):
             self._tries_left -= 1
-            self._learn(raw)
+            self._learn(raw, absent=[index for index, value in enumerate(values) if value is None])
         return values
 
-    def _learn(self, raw: bytes) -> None:
+    def _learn(self, raw: bytes, absent: list[int]) -> None:
         names = [line.partition(b" ")[0] for line in raw.split(b"\n")]
-        lines = sorted(map(names.index, self._keys))
+        keys = [key for index, key in enumerate(self._keys) if index not in absent]
+        lines = sorted(map(names.index, keys))
+        # An older kernel lacks some keys. Then no line may have one, up to the end of the file.
+        lacking = b"|".join(re.escape(self._keys[index]) for index in absent)
+        other_line = rb"(?!(?:%b) ).*+\n" % lacking if absent else rb".*+\n"
         pattern = b"".join(
-            rb".*+\n" * (line - previous - 1) + re.escape(names[line]) + b" " + JSON_NUMBER + rb"\n"
+            other_line * (line - previous - 1) + re.escape(names[line]) + b" " + JSON_NUMBER + rb"\n"
             for previous, line in zip([-1, *lines], lines, strict=False)
         )
-        self._layout = re.compile(pattern), [1 + lines.index(names.index(key)) for key in self._keys]
+        rest = rb"(?:%b)*+\Z" % other_line if absent else b""
+        groups = [1 + lines.index(names.index(key)) for key in keys]
+        self._layout = _Layout(re.compile(pattern + rest), groups, absent)
 
 
 def throttling(cpu_stat: bytes, time_key: bytes, ns_per_unit: int) -> Throttling | None:
@@ -146,4 +150,4 @@ def _blkio_counters(raw: bytes) -> dict[tuple[int, int, bytes], int]:
 
 
 def _unsigned(digits: bytes) -> int | None:
-    return int(digits) if digits.isdigit() and len(digits) <= _UINT64_DIGITS else None
+    return int(digits) if digits.isdigit() and len(digits) <= UINT64_DIGITS else None

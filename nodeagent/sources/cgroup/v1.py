@@ -27,6 +27,8 @@ _MEMORY_STAT = parse.Keyed(
     b"total_swap",
     b"pgfault",
     b"pgmajfault",
+    b"total_workingset_refault_anon",  # older kernels count no refaults on cgroup v1
+    b"total_workingset_refault_file",
 )
 
 
@@ -35,10 +37,12 @@ def parse_memory(usage_text: bytes, stat_text: bytes, kernel_text: bytes) -> Mem
     usage = parse.number(usage_text)
     if usage is None:
         return None
-    inactive, active, rss, cache, tmpfs, mapped, swap, faults, major = _MEMORY_STAT(stat_text)
+    stat = _MEMORY_STAT(stat_text)
+    inactive, active, rss, cache, tmpfs, mapped, swap, faults, major, of_anon, of_files = stat
     working_set, kernel = working_set_bytes(usage, inactive), parse.number(kernel_text)
+    refaults = None if of_anon is None or of_files is None else of_anon + of_files
     return Memory(
-        usage, working_set, rss, cache, tmpfs, mapped, kernel, swap, faults, major, active, inactive
+        usage, working_set, rss, cache, tmpfs, mapped, kernel, swap, faults, major, active, inactive, refaults
     )
 
 

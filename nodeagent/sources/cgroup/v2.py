@@ -15,6 +15,8 @@ _MEMORY_STAT = parse.Keyed(
     b"kernel",
     b"pgfault",
     b"pgmajfault",
+    b"workingset_refault_anon",
+    b"workingset_refault_file",
 )
 _KERNEL_BEFORE_5_18 = parse.Keyed(b"kernel_stack", b"slab", b"pagetables", b"percpu")
 
@@ -22,7 +24,8 @@ _KERNEL_BEFORE_5_18 = parse.Keyed(b"kernel_stack", b"slab", b"pagetables", b"per
 def parse_memory(usage_text: bytes, stat_text: bytes, swap: int | None, is_root: bool) -> Memory | None:
     """Parses memory.current and memory.stat. `swap` is the number in memory.swap.current."""
     usage = parse.number(usage_text)
-    inactive, active, anon, cache, tmpfs, mapped, kernel, faults, major = _MEMORY_STAT(stat_text)
+    stat = _MEMORY_STAT(stat_text)
+    inactive, active, anon, cache, tmpfs, mapped, kernel, faults, major, of_anon, of_files = stat
     if usage is None and is_root and anon is not None and cache is not None:
         usage = anon + cache  # the real root has no memory.current
     if usage is None:
@@ -31,9 +34,14 @@ def parse_memory(usage_text: bytes, stat_text: bytes, swap: int | None, is_root:
         parts = [part for part in _KERNEL_BEFORE_5_18(stat_text) if part is not None]
         kernel = sum(parts) if parts else None
     working_set = working_set_bytes(usage, inactive)
+    if of_anon is None or of_files is None:  # before Linux 5.9 there is one counter, of files alone
+        [refaults] = parse.keyed(stat_text, b"workingset_refault")
+    else:
+        refaults = of_anon + of_files
     return Memory(
-        usage, working_set, anon, cache, tmpfs, mapped, kernel, swap, faults, major, active, inactive
-    )
+        usage, working_set, anon, cache, tmpfs, mapped, kernel, swap, faults, major, active, inactive,
+        refaults,
+    )  # fmt: skip
 
 
 def parse_throttling(cpu_stat: bytes) -> Throttling | None:
