@@ -17,9 +17,13 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [list]
-  # A claim's requested size, and the directory behind a hostPath volume.
+  # A claim's size and class, and the directory behind a hostPath volume.
   - apiGroups: [""]
     resources: [persistentvolumeclaims, persistentvolumes]
+    verbs: [get]
+  # A namespace's labels, for `cost report --by namespace-label:KEY`.
+  - apiGroups: [""]
+    resources: [namespaces]
     verbs: [get]
   # --auth kubernetes.
   - apiGroups: [authentication.k8s.io]

@@ -15,6 +15,7 @@ NAMES = (
     "user_metrics",
     "disk",
     "pods",
+    "history",
     "startup",
     "cost",
 )

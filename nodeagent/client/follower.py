@@ -23,18 +23,19 @@ from nodeagent.errors import NodeAgentError
 PERIOD_S = 2.0
 REQUESTS_PER_S = 25  # so a larger cluster is asked less often
 RELIST_S = 30.0
+_NOTICE_S = 0.1  # until a new question is asked
 
 T = TypeVar("T")
 
 
 class Follower(Generic[T]):
-    def __init__(self, fleet: Fleet, question: Question[T]) -> None:
+    def __init__(self, fleet: Fleet, question: Question[T], *, only_once: bool = False) -> None:
         self.is_paused = False
         self.problem: str | None = None  # why the list of agents is old
         self.changes = 0  # it grows whenever `latest` has something new
         self.targets: Sequence[Target] = ()
         self.fleet = fleet
-        self._question = question
+        self._question, self._asks_only_once = question, only_once
         self._outcomes: dict[Target, Answer[T] | Unanswered] = {}
         self._listed: Future[None] = Future()
         self._crash: BaseException | None = None
@@ -49,6 +50,11 @@ class Follower(Generic[T]):
     def stop(self) -> None:
         """Asks the thread to end before its next round, without waiting."""
         self._is_stopping = True
+
+    def ask_instead(self, question: Question[T], *, only_once: bool) -> None:
+        """Drops the answers so far, and asks this from now on."""
+        self._question, self._asks_only_once, self._outcomes = question, only_once, {}
+        self.changes += 1
 
     def latest(self) -> Answers[T]:
         """Returns each agent's last outcome. One that is still asked for the first time has none."""
@@ -76,8 +82,11 @@ class Follower(Generic[T]):
 
         async def ask_in_turn(target: Target) -> None:
             async with places:
-                deadline_s = loop.time() + self.fleet.timeout_s
-                self._outcomes[target] = await ask(self.fleet, target, self._question, deadline_s)
+                question = None
+                while question is not self._question:  # it can change while the agent answers
+                    question = self._question
+                    outcome = await ask(self.fleet, target, question, loop.time() + self.fleet.timeout_s)
+                self._outcomes[target] = outcome
             asking.discard(target)
             self.changes += 1
 
@@ -90,15 +99,18 @@ class Follower(Generic[T]):
                 return
             self._listed.set_result(None)
             while not self._is_stopping:
+                asked = self._question
                 if not self.is_paused:
                     if loop.time() - listed_s >= RELIST_S:
                         listed_s = loop.time()
                         await self._relist()
                     for target in self.targets:
-                        if target not in asking:
+                        if target not in asking and not (self._asks_only_once and target in self._outcomes):
                             asking.add(target)
                             tasks.create_task(ask_in_turn(target))
-                await asyncio.sleep(max(PERIOD_S, len(self.targets) / REQUESTS_PER_S))
+                due_s = loop.time() + max(PERIOD_S, len(self.targets) / REQUESTS_PER_S)
+                while asked is self._question and (left_s := due_s - loop.time()) > 0:
+                    await asyncio.sleep(min(left_s, _NOTICE_S))
 
     async def _relist(self) -> None:
         try:

@@ -14,7 +14,7 @@ def state_dir_setting() -> Path | None:
         "state-dir",
         local_path,
         "DIR",
-        "Holds the cost ledger and the self-signed certificate. Default: STATE_DIRECTORY, "
+        "Holds the recording, the cost ledger and the self-signed certificate. Default: STATE_DIRECTORY, "
         "else /var/lib/nodeagent for root, else ~/.local/state/nodeagent.",
     )
 

@@ -1,6 +1,6 @@
 """The StatsRequest API: what is asked, and cAdvisor's ContainerInfo, which answers it."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Protocol, runtime_checkable
 
 from nodeagent.errors import NodeAgentError
@@ -33,7 +33,7 @@ class Sample(Value, frozen=True):
 
 class ContainerInfo(Value, frozen=True):
     latest: Sample  # gives the spec, whichever samples were asked for
-    samples: Sequence[Sample]  # oldest first
+    samples: Iterable[Sample]  # oldest first
     children: Sequence[str] = ()  # cgroup paths
     pod: Pod | None = None
     member: Container | None = None

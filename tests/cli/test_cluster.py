@@ -375,7 +375,6 @@ def test_selectors_pick_pods_and_nodes_and_spare_the_other_nodes(cluster):
         ("top -A -l ''", "--selector: it is empty"),
         ("top web", "write NAMESPACE/web"),
         ("top shop/web -n tools", "not in the namespace tools"),
-        ("cost report -l a=b", "--node-selector picks nodes"),
         ("startup --kubeconfig file", "add -A"),
         ("top -A --context other", "no context 'other', only: fake"),
         ("top -A --kubeconfig /no/such", "/no/such: No such file"),

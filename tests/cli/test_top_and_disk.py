@@ -126,13 +126,26 @@ def test_a_pipe_with_a_windows_code_page_gets_the_table(monkeypatch):
 
 
 def test_tops_help_lists_its_keys():
-    assert [line.split()[0] for line in screen("?")[2:]] == ["s,", "cpu,", "/", "Esc", "c", "p,", "?,", "q"]
+    assert [line.split()[0] for line in screen("?")[2:]] == [
+        "s,",
+        "cpu,",
+        "/",
+        "Esc",
+        "c",
+        "←,",
+        "[,",
+        "{,",
+        "n",
+        "p,",
+        "?,",
+        "q",
+    ]
 
 
 def test_a_paused_top_asks_nobody(monkeypatch):
     monkeypatch.setattr(feeds, "PERIOD_S", 0)
     unread = [PODS, PODS]
-    feed = feeds.NodeFeed(unread.pop)
+    feed = feeds.NodeFeed(lambda at_s: unread.pop())
     assert feed.poll(is_paused=True) is feed.poll(is_paused=True) and len(unread) == 1
     assert feed.poll(is_paused=False).reports == [PODS] and not unread
 

@@ -9,6 +9,8 @@ from contextlib import contextmanager
 
 ReadKeys = Callable[[float], str]
 
+LEFT, RIGHT = "\x02", "\x06"  # the arrows are given as Ctrl-B and Ctrl-F
+_SIDEWAYS = re.compile(r"\x1b[\[O]([CD])")
 _ARROWS_AND_FUNCTION_KEYS = re.compile(r"\x1b[\[O][0-9;]*[A-Za-z~]")
 
 
@@ -41,8 +43,7 @@ if sys.platform == "win32":
                 time.sleep(0.02)
             key = msvcrt.getwch()
             if key in "\x00\xe0":  # the first half of an arrow or a function key
-                msvcrt.getwch()
-                return ""
+                return {"K": LEFT, "M": RIGHT}.get(msvcrt.getwch(), "")
             return key
 
         yield read
@@ -60,7 +61,10 @@ else:
                 return ""
             if not (pressed := os.read(fd, 1024)):
                 raise KeyboardInterrupt  # the terminal has gone
-            return _ARROWS_AND_FUNCTION_KEYS.sub("", pressed.decode(errors="ignore"))
+            keys = _SIDEWAYS.sub(
+                lambda arrow: LEFT if arrow[1] == "D" else RIGHT, pressed.decode(errors="ignore")
+            )
+            return _ARROWS_AND_FUNCTION_KEYS.sub("", keys)
 
         fd = sys.stdin.fileno()
         saved = termios.tcgetattr(fd)

@@ -14,7 +14,7 @@ from nodeagent.client.views.agent_options import AgentUnreachableError, RemoteAg
 from nodeagent.client.views.options import start_logging
 from nodeagent.client.views.scope import CLUSTER_HINT
 from nodeagent.client.views.terminal import warn
-from nodeagent.errors import NodeAgentError
+from nodeagent.errors import InputError, NodeAgentError
 
 if TYPE_CHECKING:
     from nodeagent.agent.core import Feature
@@ -38,6 +38,14 @@ def unless_absent(agent: RemoteAgent, fetch: Callable[[], Any]) -> Any:
         require_linux()
         warn(NO_AGENT_NOTE)
         return None
+
+
+def require_agent_for_the_past() -> None:
+    """Raises InputError if a view was told to read the node itself, which shows only the present."""
+    if click.get_current_context().params.get("host_root"):
+        raise InputError(
+            "--at can't go with --host-root; to read a recording with no agent, give --state-dir"
+        )
 
 
 def require_linux() -> None:

@@ -33,10 +33,11 @@ _CLUSTER_FLAGS = (
 )
 _AGENT_FLAGS = ("urls", "token_file", "ca", "cert", "key", "insecure")
 _LOCAL_FLAGS = tuple(s.name.replace("-", "_") for s in declared(NodeSettings) if s.name != "kubeconfig")
+_OTHER_FLAGS = ("timeout_s", "pod", "namespace", "kubeconfig", "state_dir")
 _LOCAL_LOOK_S = 2
 
 Command = Callable[..., Any]
-# What -l selects: as in kubectl, the things that the view lists. A view of sums lists neither.
+# What -l selects: as in kubectl, the things that the view lists. A view of sums declares its own.
 Lists = Literal["pods", "nodes", "sums"]
 
 
@@ -53,7 +54,9 @@ class Scope(NamedTuple):
         except AgentUnreachableError as error:
             if not self.agent.is_default:
                 raise
-            raise type(error)(f"{error}; {CLUSTER_HINT}") from None
+            is_recorded = "state_dir" in click.get_current_context().params
+            copy_hint = ", or --state-dir /var/lib/nodeagent to read this node's recording" * is_recorded
+            raise type(error)(f"{error}; {CLUSTER_HINT}{copy_hint}") from None
 
 
 def with_scope(
@@ -71,14 +74,7 @@ def with_scope(
         @functools.wraps(command)
         def run(agents: list[RemoteAgent], **arguments: Any) -> Any:
             scope = _scope(agents, lists, timeout_s)
-            ours = {
-                *_CLUSTER_FLAGS,
-                "timeout_s",
-                "pod",
-                "namespace",
-                "kubeconfig",
-                "state_dir",
-            } - declared_names
+            ours = {*_CLUSTER_FLAGS, *_OTHER_FLAGS} - declared_names
             return command(scope=scope, **{k: value for k, value in arguments.items() if k not in ours})
 
         options = _cluster_options(lists, timeout_s)
@@ -99,17 +95,13 @@ def with_scope(
 
 
 def _cluster_options(lists: Lists, timeout_s: float) -> list[Callable[[Command], Command]]:
+    help = f"Only the cluster's {lists} with these labels."
+    selector = click.option("-l", "--selector", metavar="LABELS", help=help)
     return [
         click.option("-A", "--all-nodes", is_flag=True, help="Ask every node, through the API server."),
         click.option("--node", "nodes", metavar="NAME", multiple=True, help="Ask this node in the same way."),
         click.option("--node-selector", metavar="LABELS", help="Ask the nodes with these labels."),
-        click.option(
-            "-l",
-            "--selector",
-            metavar="LABELS",
-            help=f"Only the cluster's {lists} with these labels.",
-            hidden=lists == "sums",
-        ),
+        *([] if lists == "sums" else [selector]),
         click.option(
             "--context", metavar="NAME", help="The kubeconfig's context.  [default: its current one]"
         ),
@@ -135,8 +127,6 @@ def _cluster_options(lists: Lists, timeout_s: float) -> list[Callable[[Command],
 
 def _scope(agents: list[RemoteAgent], lists: Lists, default_timeout_s: float) -> Scope:
     flags = click.get_current_context().params
-    if lists == "sums" and flags["selector"]:
-        raise InputError("--selector: this view can't pick pods by their labels; --node-selector picks nodes")
     pods = PodChoice.parse(
         flags.get("pod"), flags.get("namespace"), flags["selector"] if lists == "pods" else None
     )
@@ -210,7 +200,14 @@ def _is_elsewhere(pod: PodChoice, local_agent: RemoteAgent) -> bool:
     usual_s, local_agent.timeout_s = local_agent.timeout_s, _LOCAL_LOOK_S
     try:
         listed = local_agent.get_json("/api/v1/pods")["pods"]
-        return not any(pod.includes(each["namespace"], each["name"]) for each in listed)
+        if any(pod.includes(each["namespace"], each["name"]) for each in listed):
+            return False
+        flags, named = (
+            click.get_current_context().params,
+            {"namespace": str(pod.namespace), "pod": str(pod.name)},
+        )
+        is_about_the_past = "since_s" in flags or flags.get("at_s") is not None
+        return not (is_about_the_past and local_agent.get_json("/api/v1/history/pods", named)["pods"])
     except (NodeAgentError, LookupError, TypeError):  # whatever is at that address, it is of no use
         return True
     finally:

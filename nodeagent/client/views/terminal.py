@@ -8,6 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from nodeagent.model.units import count_of as count_of
+from nodeagent.model.units import format_bytes as format_bytes
+
 if TYPE_CHECKING:
     from rich.console import Console
 
@@ -40,6 +43,12 @@ def printable(text: str) -> str:
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
+def csv_text(text: str) -> str:
+    """Escapes a pod's text for CSV. A leading apostrophe keeps a spreadsheet from running it."""
+    text = printable(text)
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
 def warn(*lines: str) -> None:
     for line in lines:
         click.echo(f"nodeagent: {printable(line)}", err=True)
@@ -64,16 +73,3 @@ def print_json_lists(document: Mapping[str, Any]) -> None:
             write(json.dumps(value))
         separator = ","
     write("\n}\n")
-
-
-def count_of(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
-
-
-def format_bytes(size_bytes: float) -> str:
-    size = float(size_bytes)
-    for unit in ("B", "KiB", "MiB", "GiB", "TiB"):
-        if abs(size) < 1024 or unit == "TiB":
-            break
-        size /= 1024
-    return f"{size:.0f} B" if unit == "B" else f"{size:.1f} {unit}"

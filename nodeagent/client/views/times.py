@@ -65,7 +65,8 @@ def as_query(unix_s: float) -> str:
 
 def require_past(report_s: float, at_s: float) -> None:
     """Raises NoReportError for a report from after `at_s`, as an agent gives that ignores `at`."""
-    if report_s >= at_s + 1:
+    # A moment whose samples have expired gets the row of its minute, which ends after it.
+    if report_s >= at_s + (1 if at_s > time.time() - 600 else 61):
         raise NoReportError("version", "the agent is too old to have a recording; upgrade it")
 
 

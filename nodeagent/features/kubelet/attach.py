@@ -5,6 +5,7 @@ from nodeagent.config.stats import StatsSettings
 from nodeagent.features.kubelet.history import History
 from nodeagent.features.kubelet.pod_list.attach import serve_pod_list
 from nodeagent.features.kubelet.provider import NodeStatsProvider
+from nodeagent.features.kubelet.recorded import RecordedStatsProvider
 from nodeagent.features.kubelet.routes import container_info, metrics, summary
 from nodeagent.features.kubelet.settings import KubeletSettings
 from nodeagent.features.kubelet.volume_stats import render_volume_stats
@@ -21,7 +22,8 @@ def serve_snapshots(frame: Frame) -> None:
 
 def attach(frame: Frame) -> None:
     """Keeps the recent samples, and serves them on the StatsRequest routes. Adds /pods."""
-    history, source = History(frame.settings.of(StatsSettings).history_s), frame.health.source("history")
+    history_s = frame.settings.of(StatsSettings).history_s
+    history, source = History(history_s), frame.health.source("history")
 
     def keep(snapshot: Snapshot) -> None:
         history.add(snapshot)
@@ -29,7 +31,7 @@ def attach(frame: Frame) -> None:
 
     frame.sampler.subscribe(keep, source)
     provider = NodeStatsProvider(frame.sampler.latest, history, frame.collector.hierarchy, frame.clock)
-    frame.routes.extend(container_info.routes(provider))
+    frame.routes.extend(container_info.routes(RecordedStatsProvider(provider, frame, history_s)))
     serve_pod_list(frame)
     _attach_metrics(frame)
 

@@ -14,7 +14,7 @@ from nodeagent.sources.oom_log import OomLog
 def attach(frame: Frame) -> None:
     """Serves the pods' report and its metrics."""
     reporter = follow_pods(frame)
-    frame.routes.extend(routes(frame.sampler.latest, reporter))
+    frame.routes.extend(routes(frame.sampler.latest, reporter, frame))
     frame.metrics.append(lambda snapshot: render_pods(reporter.report(with_trends=False, served=snapshot)))
     workloads = WorkloadTotals()
     frame.sampler.subscribe(workloads.follow, frame.health.source("pod_metrics"))

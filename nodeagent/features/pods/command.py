@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any
 
 import click
@@ -13,12 +14,13 @@ from nodeagent.client.follower import Follower
 from nodeagent.client.views.agent_options import RemoteAgent
 from nodeagent.client.views.fleet_output import ask_fleet, not_found, show_answers
 from nodeagent.client.views.keyboard import keys_pressed
-from nodeagent.client.views.local import NO_AGENT_NOTE, collecting, unless_absent
+from nodeagent.client.views.local import NO_AGENT_NOTE, collecting, require_agent_for_the_past, unless_absent
 from nodeagent.client.views.options import with_settings
 from nodeagent.client.views.scope import Scope, with_scope
 from nodeagent.client.views.terminal import make_console, output_option, print_json
+from nodeagent.client.views.times import as_query, at_option, require_past
 from nodeagent.config.node import NodeSettings
-from nodeagent.features.pods.feeds import Feed, FleetFeed, NodeFeed, Reports
+from nodeagent.features.pods.feeds import Feed, FleetFeed, NodeFeed, ReadAt, Reports
 from nodeagent.features.pods.keys import Controls
 from nodeagent.features.pods.model import PodReport
 from nodeagent.features.pods.rows import SORT_KEYS, Choice, packed
@@ -32,39 +34,77 @@ _POLL_S = 0.2
     "--sort", type=click.Choice(list(SORT_KEYS), case_sensitive=False), default="cpu", show_default=True
 )
 @click.option("--once", is_flag=True, help="Print one table and exit, as when the output is piped.")
+@at_option
 @output_option()
-@with_scope("pods")
+@with_scope("pods", reads_recordings=True)
 @with_settings(NodeSettings)
-def top(scope: Scope, settings: Settings, containers: bool, sort: str, once: bool, output: str) -> None:
+def top(
+    scope: Scope, settings: Settings, containers: bool, sort: str, once: bool, at_s: float | None, output: str
+) -> None:
     """A live table of pods, of this node or with -A of all.
 
     POD is NAMESPACE/NAME, or a name with -n. With no pods it lists the services, and with no agent running
-    it reads the node itself. Press ? for its keys, and q to end it.
+    it reads the node itself. The arrow keys step through time. Press ? for its keys, and q to end it.
     """
     from nodeagent.features.pods.schema import PodReportSchema
 
     choice = Choice(sort, scope.pods.namespace, containers, scope.pods)
     is_live = output == "table" and not once and sys.stdout.isatty()
     if scope.fleet and is_live:
-        follower = Follower(scope.fleet, Question("pods", PodReportSchema, packed))
+        follower = Follower(scope.fleet, _question_at(at_s), only_once=at_s is not None)
         follower.start()
         try:
-            _show_live(FleetFeed(follower), choice)
+            _show_live(FleetFeed(follower, _question_at, at_s), Controls(choice, at_s=at_s))
         finally:
             follower.stop()
     elif scope.fleet:
-        _print_fleet(scope.fleet, choice, output)
+        _print_fleet(scope.fleet, choice, at_s, output)
     else:
-        with _node_reports(scope.agent, settings) as (read, has_agent):
+        with _reader(scope, settings, at_s) as (read, hint):
+            is_a_copy = scope.state_dir is not None
             if is_live:
-                _show_live(NodeFeed(read), choice, "" if has_agent else _hint())
+                controls = Controls(choice, at_s=at_s, end_s=read(None).time_s if is_a_copy else None)
+                _show_live(NodeFeed(read, at_s, is_a_copy=is_a_copy), controls, hint)
                 return
-            report = read()
-        _require_pod(choice, Answers([Answer(report.node, report)]))
+            report = read(at_s)
+        _require_pod(choice, Answers([Answer(report.node, report)]), at_s)
         if output == "json":
             print_json(PodReportSchema().planned_dump(choice.applied_to(report)))
         else:
-            _print_table(Reports([report]), choice)
+            _print_table(Reports([report], is_past=is_a_copy or at_s is not None), choice)
+
+
+@contextmanager
+def _reader(scope: Scope, settings: Settings, at_s: float | None) -> Iterator[tuple[ReadAt, str]]:
+    """Gives the function that reads one node, and a note for the live screen."""
+    from nodeagent.features.pods.schema import PodReportSchema
+
+    def ask(moment_s: float | None) -> PodReport:
+        question = _question_at(moment_s)
+        return question.keep(scope.get_report("pods", PodReportSchema(), dict(question.params)))
+
+    if scope.state_dir:
+        from nodeagent.features.history.reader import open_recording
+        from nodeagent.features.pods.replay import report_at
+
+        yield partial(report_at, open_recording(scope.state_dir)), ""
+    elif at_s is not None:
+        require_agent_for_the_past()
+        yield ask, ""
+    else:
+        with _node_reports(scope.agent, settings) as (read, has_agent):
+            yield lambda moment_s: read() if moment_s is None else ask(moment_s), "" if has_agent else _hint()
+
+
+def _question_at(at_s: float | None, unneeded: tuple[str, ...] = ()) -> Question[PodReport]:
+    from nodeagent.features.pods.schema import PodReportSchema
+
+    def keep(report: PodReport) -> PodReport:
+        if at_s is not None:
+            require_past(report.time_s, at_s)
+        return packed(report)
+
+    return Question("pods", PodReportSchema, keep, {} if at_s is None else {"at": as_query(at_s)}, unneeded)
 
 
 @contextmanager
@@ -102,22 +142,20 @@ def _hint() -> str:
     return "" if click.get_current_context().params.get("host_root") else NO_AGENT_NOTE
 
 
-def _print_fleet(fleet: Fleet, choice: Choice, output: str) -> None:
-    from nodeagent.features.pods.schema import PodReportSchema
-
+def _print_fleet(fleet: Fleet, choice: Choice, at_s: float | None, output: str) -> None:
     unneeded = () if choice.containers or output == "json" else ("pods.containers",)
-    answers = ask_fleet(fleet, Question("pods", PodReportSchema, packed, unneeded=unneeded))
-    _require_pod(choice, answers)
+    answers = ask_fleet(fleet, _question_at(at_s, unneeded))
+    _require_pod(choice, answers, at_s)
     shown = Reports.of(
         answers, None if fleet.is_one_node else len(answers.answered) + len(answers.unanswered)
-    )
+    )._replace(is_past=at_s is not None)
     show_answers(answers, output, lambda: _as_json(shown, choice), lambda: _print_table(shown, choice))
 
 
-def _require_pod(choice: Choice, answers: Answers[PodReport]) -> None:
+def _require_pod(choice: Choice, answers: Answers[PodReport], at_s: float | None) -> None:
     reports = [answer.report for answer in answers.answered]
     if reports and choice.pods and choice.pods.name and not choice.pods_of(reports):
-        raise not_found(f"no running pod {choice.pods}", answers)
+        raise not_found(f"no running pod {choice.pods}{'' if at_s is None else ' at that time'}", answers)
 
 
 def _as_json(shown: Reports, choice: Choice) -> dict[str, Any]:
@@ -141,17 +179,17 @@ def _print_table(shown: Reports, choice: Choice) -> None:
     print_lines(console, draw(shown, choice, console.width))
 
 
-def _show_live(feed: Feed, choice: Choice, hint: str = "") -> None:
+def _show_live(feed: Feed, controls: Controls, hint: str = "") -> None:
     from rich.live import Live
 
     from nodeagent.features.pods.view import render_live
 
-    console, controls = make_console(), Controls(choice)
+    console = make_console()
     drawn, size, pressed = None, None, ""
     screen = Live(console=console, screen=True, auto_refresh=False)
     with suppress(KeyboardInterrupt), keys_pressed() as read_keys, screen as live:
         while not controls.has_quit:
-            latest = feed.poll(controls.is_paused)
+            latest = feed.poll(controls.is_paused, controls.at_s)
             if pressed or latest is not drawn or console.size != size:
                 drawn, size = latest, console.size
                 live.update(render_live(latest, controls, *size, hint), refresh=True)

@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 
 from msgspec.structs import replace
 
-from nodeagent.client.fleet import Answers, Unanswered
+from nodeagent.client.fleet import Answers, Question, Unanswered
 from nodeagent.client.follower import PERIOD_S, Follower
 from nodeagent.errors import NodeAgentError
 from nodeagent.features.pods.model import PodReport
@@ -19,6 +19,7 @@ class Reports(NamedTuple):
     nodes_asked: int | None = None  # None in a view of one node
     unanswered: Sequence[Unanswered] = ()
     problem: str | None = None
+    is_past: bool = False
 
     @classmethod
     def of(cls, answers: Answers[PodReport], nodes_asked: int | None) -> "Reports":
@@ -26,42 +27,58 @@ class Reports(NamedTuple):
         return cls(reports, nodes_asked, answers.unanswered)
 
 
+ReadAt = Callable[[float | None], PodReport]  # None is the present
+
+
 class Feed(Protocol):
-    def poll(self, is_paused: bool) -> Reports:
-        """Returns the latest reports, as the same object for as long as nothing is new."""
+    def poll(self, is_paused: bool, at_s: float | None = None) -> Reports:
+        """Returns the reports of a moment or the latest, as the same object for as long as nothing is new."""
 
 
 class NodeFeed:
-    def __init__(self, read: Callable[[], PodReport]) -> None:
-        self._read = read
-        self._latest = Reports([read()])
+    def __init__(self, read: ReadAt, at_s: float | None = None, *, is_a_copy: bool = False) -> None:
+        self._read, self._at_s, self._is_a_copy = read, at_s, is_a_copy
+        self._latest = Reports([read(at_s)], is_past=is_a_copy or at_s is not None)
         self._read_s = time.monotonic()
 
-    def poll(self, is_paused: bool) -> Reports:
-        if not is_paused and time.monotonic() - self._read_s >= PERIOD_S:
+    def poll(self, is_paused: bool, at_s: float | None = None) -> Reports:
+        is_past, has_moved = self._is_a_copy or at_s is not None, at_s != self._at_s
+        if has_moved or not (is_paused or is_past or time.monotonic() - self._read_s < PERIOD_S):
             try:
-                self._latest = Reports([self._read()])
-            except NodeAgentError as error:  # the agent may be restarting
-                self._latest = self._latest._replace(problem=str(error))
-            self._read_s = time.monotonic()
+                self._latest = Reports([self._read(at_s)], is_past=is_past)
+            except NodeAgentError as error:  # the agent may be restarting, or there is a gap
+                kept = [] if has_moved else self._latest.reports  # never another moment's
+                self._latest = Reports(kept, problem=str(error), is_past=is_past)
+            self._at_s, self._read_s = at_s, time.monotonic()
         return self._latest
 
 
 class FleetFeed:
-    def __init__(self, follower: Follower[PodReport]) -> None:
-        self._follower = follower
+    def __init__(
+        self,
+        follower: Follower[PodReport],
+        question_at: Callable[[float | None], Question[PodReport]],
+        at_s: float | None,
+    ) -> None:
+        self._follower, self._question_at, self._at_s = follower, question_at, at_s
         self._latest = Reports([], self._nodes_asked())
         self._changes, self._taken_s = 0, 0.0
 
-    def poll(self, is_paused: bool) -> Reports:
+    def poll(self, is_paused: bool, at_s: float | None = None) -> Reports:
         follower = self._follower
-        follower.is_paused = is_paused
+        if at_s != self._at_s:
+            self._at_s, self._latest, self._taken_s = at_s, Reports([], self._nodes_asked()), 0
+            follower.ask_instead(self._question_at(at_s), only_once=at_s is not None)
+            self._changes = follower.changes
+        follower.is_paused = is_paused = is_paused and at_s is None
         is_due = follower.changes != self._changes and time.monotonic() - self._taken_s >= _REDRAW_S
         if is_due and not is_paused:
             self._changes, self._taken_s = follower.changes, time.monotonic()
             answers = follower.latest()
             problem = follower.problem or follower.remedy(answers)
-            self._latest = Reports.of(answers, self._nodes_asked())._replace(problem=problem)
+            self._latest = Reports.of(answers, self._nodes_asked())._replace(
+                problem=problem, is_past=at_s is not None
+            )
         return self._latest
 
     def _nodes_asked(self) -> int | None:

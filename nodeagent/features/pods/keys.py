@@ -1,5 +1,6 @@
 """What the keys of a live `nodeagent top` do."""
 
+import time
 from dataclasses import dataclass
 
 from nodeagent.features.pods.rows import SORT_KEYS, Choice
@@ -10,11 +11,17 @@ HELP = (
     ("/", "Filter by a part of the name, node or workload; Enter keeps it"),
     ("Esc", "Clear the filter"),
     ("c", "Switch between pods and containers"),
+    ("←, →", "Go 5 seconds back or forth in the recording; so do , and ."),
+    ("[, ]", "Go a minute"),
+    ("{, }", "Go 15 minutes"),
+    ("n", "Return to the present, or to the end of a copied recording"),
     ("p, Space", "Pause, or go on"),
     ("?, h", "Show this help; any key closes it"),
     ("q", "Quit"),
 )
 _ESCAPE, _ENTER, _BACKSPACE = "\x1b", "\r\n", "\x7f\b"
+# The terminal gives the arrows as Ctrl-B and Ctrl-F.
+_STEPS_S = {"\x02": -5, "\x06": 5, ",": -5, ".": 5, "[": -60, "]": 60, "{": -900, "}": 900}
 _LONGEST_FILTER = 253
 
 
@@ -25,6 +32,8 @@ class Controls:
     is_typing: bool = False
     shows_help: bool = False
     has_quit: bool = False
+    at_s: float | None = None  # None is the present
+    end_s: float | None = None  # the time of a copied recording's last sample, which is its present
 
     def press(self, key: str) -> None:
         if self.is_typing:
@@ -37,6 +46,12 @@ class Controls:
             keys = list(SORT_KEYS)
             index = keys.index(self.choice.sort) + (1 if key == "s" else -1)
             self.choice = self.choice._replace(sort=keys[index % len(keys)])
+        elif key in _STEPS_S:
+            now_s = self.end_s or time.time()
+            at_s = (self.at_s or int(now_s)) + _STEPS_S[key]
+            self.at_s = None if at_s >= int(now_s) else at_s
+        elif key == "n":
+            self.at_s = None
         elif key == "c":
             self.choice = self.choice._replace(containers=not self.choice.containers)
         elif key in "p ":

@@ -103,22 +103,39 @@ class PodReporter:
         moment, outgoing = self._moment, self._outgoing
         if served and outgoing and outgoing[0]() is served:
             moment = outgoing[1]
-        snapshot = moment.snapshot
-        self._specs = specs = {pod.uid: _spec(pod, self._specs.get(pod.uid)) for pod in snapshot.pods}
-        pods = [_pod_use(pod, specs[pod.uid], moment) for pod in snapshot.pods]
-        node = _use(snapshot.node.cgroup, _NOTHING_DECLARED, None)
-        node = replace(
-            node, cpu_limit_cores=snapshot.node.cpu_cores, memory_limit_bytes=snapshot.node.memory_bytes
+        known = self._specs
+        self._specs = specs = {pod.uid: _spec(pod, known.get(pod.uid)) for pod in moment.snapshot.pods}
+        history = (
+            [msgspec.msgpack.decode(packed) for packed in moment.packed_history] if with_trends else None
         )
-        cgroups: list[NamedUse] = []
-        if with_trends:
-            history = [msgspec.msgpack.decode(packed) for packed in moment.packed_history]
-            node = _with_traffic(node, snapshot.node.network, moment.previous.node_network, moment)
-            node = _with_cpu_trends(node, snapshot.node.cgroup, moment, history)
-            pairs = zip(pods, snapshot.pods, strict=True)
-            pods = [_pod_with_trends(use, pod, moment, history) for use, pod in pairs]
-            cgroups = [] if snapshot.pods else _other_cgroups(moment, history)
-        return PodReport(snapshot.node.name, snapshot.time_s, node, pods + _finished(moment), cgroups)
+        return _report(moment, specs, history)
+
+
+def report_of_samples(
+    snapshot: Snapshot, previous: Snapshot | None, ooms: Mapping[str, OomCount], history: Sequence[_Rates]
+) -> PodReport:
+    """Returns the report of a Snapshot that no reporter followed. `history` ends with its own CPU rates."""
+    counters = _counters(previous) if previous else _Counters(snapshot.monotonic_s, None, {}, {})
+    return _report(
+        _Moment(snapshot, counters, ooms), {pod.uid: _spec(pod, None) for pod in snapshot.pods}, history
+    )
+
+
+def _report(moment: _Moment, specs: Mapping[str, _Spec], history: Sequence[_Rates] | None) -> PodReport:
+    snapshot = moment.snapshot
+    pods = [_pod_use(pod, specs[pod.uid], moment) for pod in snapshot.pods]
+    node = _use(snapshot.node.cgroup, _NOTHING_DECLARED, None)
+    node = replace(
+        node, cpu_limit_cores=snapshot.node.cpu_cores, memory_limit_bytes=snapshot.node.memory_bytes
+    )
+    cgroups: list[NamedUse] = []
+    if history is not None:
+        node = _with_traffic(node, snapshot.node.network, moment.previous.node_network, moment)
+        node = _with_cpu_trends(node, snapshot.node.cgroup, moment, history)
+        pairs = zip(pods, snapshot.pods, strict=True)
+        pods = [_pod_with_trends(use, pod, moment, history) for use, pod in pairs]
+        cgroups = [] if snapshot.pods else _other_cgroups(moment, history)
+    return PodReport(snapshot.node.name, snapshot.time_s, node, pods + _finished(moment), cgroups)
 
 
 def _counters(snapshot: Snapshot) -> _Counters:
@@ -243,7 +260,7 @@ def _finished(moment: _Moment) -> list[PodUse]:
                     pod, qos_class=qos_class, workload_kind=workload.kind, workload_name=workload.name
                 )
             by_name[count.namespace, count.name] = pod
-    return list(by_name.values())
+    return [by_name[name] for name in sorted(by_name)]
 
 
 def _other_cgroups(moment: _Moment, history: Sequence[_Rates]) -> list[NamedUse]:

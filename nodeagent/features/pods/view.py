@@ -1,6 +1,5 @@
 """Draws `nodeagent top`."""
 
-import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -9,6 +8,7 @@ from rich.console import Group
 from nodeagent.client.views.fleet_output import unanswered_lines
 from nodeagent.client.views.lines import Cell, Line, aligned, as_text, fitted
 from nodeagent.client.views.terminal import count_of, format_bytes, printable
+from nodeagent.client.views.times import local_time, zone_name
 from nodeagent.features.pods.feeds import Reports
 from nodeagent.features.pods.keys import HELP, Controls
 from nodeagent.features.pods.model import PodReport, Use
@@ -96,19 +96,26 @@ def _status(controls: Controls) -> Line:
             ("  Enter keeps it, Esc clears it", "dim"),
         ]
     return [
+        (f"AT {_dated(controls.at_s)}  " if controls.at_s else "", "bold yellow"),
         ("PAUSED  " if controls.is_paused else "", "bold yellow"),
         (f"filter: {choice.text}  " if choice.text else "", "bold"),
         (f"s sort: {choice.sort}  / filter  c {'pods' if choice.containers else 'containers'}", "dim"),
-        ("  p pause  ? help  q quit", "dim"),
+        ("  ←→ time" + ("  n now" if controls.at_s else "  p pause") + "  ? help  q quit", "dim"),
     ]
 
 
 def _headline(shown: Reports) -> Line:
     reports, nodes = shown.reports, count_of(shown.nodes_asked or 1, "node")
     if not reports:
-        return [(f"0 of {nodes}" if shown.unanswered else f"Asking {nodes}…", "bold")]
+        return [
+            (
+                f"0 of {nodes}" if shown.unanswered else "No data" if shown.problem else f"Asking {nodes}…",
+                "bold",
+            )
+        ]
     name = nodes if len(reports) == shown.nodes_asked else f"{len(reports)} of {nodes}"
-    facts = [time.strftime("%H:%M:%S", time.localtime(max(report.time_s for report in reports)))]
+    time_s = max(report.time_s for report in reports)
+    facts = [_dated(time_s) if shown.is_past else local_time(time_s)]
     if running := sum(not pod.finished for report in reports for pod in report.pods):
         facts.append(count_of(running, "pod"))
     uses = [report.use for report in reports]
@@ -118,6 +125,10 @@ def _headline(shown: Reports) -> Line:
         facts.append(f"memory {format_bytes(memory[0])} of {format_bytes(memory[1])}")
     title = name if shown.nodes_asked else printable(reports[0].node)
     return [(title, "bold"), ("  " + "  ".join(facts), "")]
+
+
+def _dated(time_s: float) -> str:
+    return f"{local_time(time_s, with_date=True)} {zone_name(time_s)}"
 
 
 def _totals(pairs: Sequence[tuple[float | None, float | None]]) -> tuple[float, float] | None:

@@ -22,7 +22,7 @@ from nodeagent.server.operation import JSON, Operation, Permission, Route, load_
 from nodeagent.server.replies import streamed
 
 _ERRORS = {
-    400: "Bad JSON, a bad value, or a path that leaves the cgroup tree",
+    400: "Bad JSON, a bad value, too long a range, or a path that leaves the cgroup tree",
     404: "No such pod, UID, container or cgroup",
     413: "The body is too large",
     429: "The cgroups could not be read in time",
@@ -70,7 +70,8 @@ def routes(provider: StatsProvider) -> list[Route]:
         asked: StatsRequest, pod: str, container: str, namespace: str = "default", uid: str | None = None
     ) -> Iterator[bytes]:
         # First, so that the error names what was asked for even if a part of it has an underscore.
-        provider.get_pod_by_name(namespace, pod)
+        if "_" in pod + namespace or None in (asked.start_s, asked.end_s):  # else it may be a recorded pod
+            provider.get_pod_by_name(namespace, pod)
         return encoder.encode(provider.get_container_info(f"{pod}_{namespace}", uid, container, asked))
 
     answers: list[tuple[Operation, Callable[..., Iterator[bytes]]]]

@@ -1,0 +1,216 @@
+"""Writes blocks into a segment by column, as differences, and reads them back. It loses nothing.
+
+A subject's layout and its first row, the base, are stored once in a segment. A block holds only the columns
+that differ from the base, and depends on no other block.
+"""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from itertools import accumulate
+from operator import sub
+from typing import Any, NamedTuple
+
+import msgspec
+
+from nodeagent.features.history.blocks import Accept, Block, Gathering, Subject, decode_row, giving_way
+from nodeagent.features.history.layouts import Row
+from nodeagent.features.history.storage.records import Record, RecordType, encode_record, scan_records, to_us
+from nodeagent.model.value import Value
+
+# Every block needs its layouts, so they are stored a second time, too far away for one bad page to hit both.
+_COPY_AFTER_BYTES = 8192
+_LARGEST_DIFFERENCED = 2**62
+
+
+class _StoredLayout(Value, frozen=True):
+    number: int
+    key: str
+    namespace: str
+    name: str
+    layout: msgspec.Raw
+    base: msgspec.Raw
+
+
+class _StoredRun(Value, frozen=True):
+    layout_number: int
+    first: int
+    count: int
+    changes: msgspec.Raw  # the numbers of the columns, and a packed column for each
+
+
+class _StoredBlock(Value, frozen=True):
+    sequence: int
+    times_us: Any  # a packed column
+    monotonic_us: Any
+    count: int
+    runs: list[_StoredRun]
+
+
+_encode = msgspec.msgpack.Encoder().encode
+_decode_layouts = msgspec.msgpack.Decoder(list[_StoredLayout]).decode
+_decode_block = msgspec.msgpack.Decoder(_StoredBlock).decode
+
+
+def pack_column(values: Sequence[Any], base: int | None) -> Any:
+    """Returns a constant as its difference from `base`, and else a factor and the differences in its units.
+
+    Values that can't be subtracted follow a None instead.
+    """
+    start = base or 0
+    if None in values or max(max(values), start, -min(values), -start) >= _LARGEST_DIFFERENCED:
+        return [None, *values] if any(value is not None for value in values) else None
+    steps = [values[0] - start, *map(sub, values[1:], values)]
+    if not any(steps[1:]):
+        return steps[0]
+    factor = math.gcd(*steps)  # most sizes are whole pages
+    return [factor, *(steps if factor == 1 else [step // factor for step in steps])]
+
+
+def unpack_column(packed: Any, base: int | None, count: int) -> list[Any]:
+    if not isinstance(packed, list):
+        return [None if packed is None else (base or 0) + packed] * count
+    factor, *steps = packed
+    if factor is None:
+        return steps
+    return [(base or 0) + total * factor for total in accumulate(steps)]
+
+
+class SegmentEncoder:
+    """Makes the records of one segment."""
+
+    def __init__(self) -> None:
+        self._layouts: dict[Subject, _StoredLayout] = {}  # those of the last block
+        self._next_number = self._size_bytes = 0
+        self._copies_due_bytes: dict[Subject, int] = {}
+
+    def encode(self, block: Gathering, start_s: float | None = None) -> bytes:
+        """Returns a block's records. One of minutes begins at `start_s`, before its first row."""
+        before, self._layouts, new, runs = self._layouts, {}, [], []
+        for subject, first, rows in giving_way(block.runs):
+            if not (stored := self._layouts.get(subject) or before.get(subject)):
+                names, raw = (subject.key, subject.namespace, subject.name), msgspec.Raw
+                stored = _StoredLayout(self._next_number, *names, raw(subject.packed_layout), raw(rows[0]))
+                self._next_number += 1
+                new.append(subject)
+            self._layouts[subject] = stored
+            runs.append(_StoredRun(stored.number, first, len(rows), _changes(rows, decode_row(stored.base))))
+
+        def record(type: RecordType, value: object) -> bytes:
+            return encode_record(
+                type, _encode(value), start_s or block.times_s[0], block.times_s[-1], block.interval_s
+            )
+
+        def layouts(type: RecordType, subjects: list[Subject]) -> bytes:
+            return record(type, [self._layouts[each] for each in subjects]) if subjects else b""
+
+        clocks = (pack_column(list(map(to_us, each)), 0) for each in (block.times_s, block.monotonic_s))
+        times_us, monotonic_us = clocks
+        records = layouts(RecordType.LAYOUTS, new)
+        due = {each: due_bytes for each, due_bytes in self._copies_due_bytes.items() if each in self._layouts}
+        due |= dict.fromkeys(new, self._size_bytes + len(records) + _COPY_AFTER_BYTES)
+        records += record(
+            RecordType.BLOCK, _StoredBlock(block.sequence, times_us, monotonic_us, len(block.times_s), runs)
+        )
+        reached_bytes = self._size_bytes + len(records)
+        records += layouts(RecordType.LAYOUTS_AGAIN, [each for each in due if due[each] <= reached_bytes])
+        self._copies_due_bytes = {each: due[each] for each in due if due[each] > reached_bytes}
+        self._size_bytes += len(records)
+        return records
+
+
+def _changes(rows: list[bytes], base: Row) -> msgspec.Raw:
+    count, numbers, packed = len(rows), [], []
+    for number, values in enumerate(zip(*map(decode_row, rows), strict=True)):
+        if values.count(base[number]) != count:
+            numbers.append(number)
+            packed.append(pack_column(values, base[number]))
+    return msgspec.Raw(_encode((numbers, packed)))
+
+
+class _Loaded(NamedTuple):
+    subject: Subject
+    base: Row
+
+
+class _StoredRunReader:
+    def __init__(self, loaded: _Loaded, stored: _StoredRun) -> None:
+        self.subject, self._base = loaded
+        self.first, self.count, self._stored = stored.first, stored.count, stored.changes
+
+    def row(self, index: int) -> Row:
+        row = self._base[:]
+        for number, packed in self._changes.items():
+            if isinstance(packed, list) and packed[0]:
+                row[number] = (row[number] or 0) + packed[0] * sum(packed[1 : index + 2])
+            else:
+                row[number] = unpack_column(packed, row[number], index + 1)[index]
+        return row
+
+    def column(self, index: int) -> Sequence[int | None]:
+        if (index := index % len(self._base)) not in self._changes:
+            return [self._base[index]] * self.count
+        return unpack_column(self._changes[index], self._base[index], self.count)
+
+    @cached_property
+    def _changes(self) -> dict[int, Any]:
+        return dict(zip(*decode_row(self._stored), strict=True))
+
+
+class SegmentDecoder:
+    """Reads one segment. It holds the layouts of one block at a time, however many pods came and went."""
+
+    def __init__(self, content: bytes, *, is_of_minutes: bool) -> None:
+        self._records = list(scan_records(content))
+        self._is_of_minutes = is_of_minutes
+
+    def spans(self) -> list[Record]:
+        """Returns the records of the blocks, whose times can be read without decoding them."""
+        return self._of_type(RecordType.BLOCK)
+
+    def subjects(self) -> Iterator[tuple[Subject, float]]:
+        """Yields each subject, with the start of its first block."""
+        for record in self._of_type(RecordType.LAYOUTS, RecordType.LAYOUTS_AGAIN):
+            yield from ((_subject(stored), record.start_s) for stored in _decode_layouts(record.payload()))
+
+    def blocks(self, spans: Iterable[Record], accept: Accept) -> Iterator[Block]:
+        """Decodes those of `spans()` that are given, which must keep their order."""
+        loaded: dict[int, _Loaded | None] = {}  # None for a subject that isn't accepted
+        # Numbers rise, and a subject is in every block from its first to its last, so one pass finds all.
+        unread = self._layouts(RecordType.LAYOUTS)
+        ahead = next(unread, None)
+        for span in spans:
+            stored = _decode_block(span.payload())
+            numbers = {run.layout_number for run in stored.runs}
+            loaded, highest = {number: loaded[number] for number in numbers & loaded.keys()}, max(numbers)
+            while ahead and ahead.number <= highest:
+                if ahead.number in numbers:
+                    loaded[ahead.number] = _load(ahead, accept)
+                ahead = next(unread, None)
+            if missing := numbers - loaded.keys():
+                copies = (each for each in self._layouts(RecordType.LAYOUTS_AGAIN) if each.number in missing)
+                loaded |= dict.fromkeys(missing) | {each.number: _load(each, accept) for each in copies}
+            runs = [
+                _StoredRunReader(found, run) for run in stored.runs if (found := loaded[run.layout_number])
+            ]
+            times_s, monotonic_s = (
+                [time_us / 1e6 for time_us in unpack_column(packed, 0, stored.count)]
+                for packed in (stored.times_us, stored.monotonic_us)
+            )
+            yield Block(stored.sequence, span.interval_s, times_s, monotonic_s, runs, self._is_of_minutes)
+
+    def _of_type(self, *types: RecordType) -> list[Record]:
+        return [record for record in self._records if record.type in types]
+
+    def _layouts(self, type: RecordType) -> Iterator[_StoredLayout]:
+        for record in self._of_type(type):
+            yield from _decode_layouts(record.payload())
+
+
+def _subject(stored: _StoredLayout) -> Subject:
+    return Subject(stored.key, stored.namespace, stored.name, bytes(stored.layout))
+
+
+def _load(stored: _StoredLayout, accept: Accept) -> _Loaded | None:
+    subject = _subject(stored)
+    return _Loaded(subject, decode_row(stored.base)) if accept(subject) else None

@@ -1,0 +1,102 @@
+"""Serves /api/v1/history, and the list of the recorded pods."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from flask import Response
+from werkzeug.exceptions import BadRequest
+
+from nodeagent.agent.frame import Frame
+from nodeagent.errors import InputError
+from nodeagent.features.history.blocks import Subject
+from nodeagent.features.history.model import RecordedPods
+from nodeagent.features.history.query import HistoryQuery, read_history
+from nodeagent.features.history.reader import answering, recording_of
+from nodeagent.features.history.schema import (
+    HistoryQuerySchema,
+    HistorySchema,
+    PointSchema,
+    RecordedPodSchema,
+    RecordedPodsQuerySchema,
+    RecordedPodsSchema,
+)
+from nodeagent.formats.wire import WireSchema
+from nodeagent.server.operation import JSON, Operation, Permission, Route, load_request
+from nodeagent.server.replies import streamed
+
+_DEFAULT_RANGE_S = 3600
+_END = b"]}"
+_ERRORS = {
+    400: "A parameter is wrong, or past a limit",
+    404: "Nothing was recorded of that pod or that time, or recording is off",
+    503: "The recording can't be read",
+}
+
+HISTORY = Operation(
+    "/api/v1/history",
+    "A pod's or the node's use over time, from the recording",
+    reply=HistorySchema,
+    query=HistoryQuerySchema,
+    errors=_ERRORS,
+    is_slow=True,
+    permission=Permission.STATS,
+)
+PODS = Operation(
+    "/api/v1/history/pods",
+    "The pods in the recording, with those that have gone",
+    reply=RecordedPodsSchema,
+    query=RecordedPodsQuerySchema,
+    errors=_ERRORS | {404: "Recording is off"},
+    is_slow=True,
+    permission=Permission.STATS,
+)
+OPERATIONS = (HISTORY, PODS)
+
+
+def routes(frame: Frame) -> list[Route]:
+    def history() -> Response:
+        asked, now_s = load_request(HistoryQuerySchema()), frame.clock.wall_s()
+        until_s = asked["until"].at(now_s) if "until" in asked else now_s
+        since_s = asked["since"].at(now_s) if "since" in asked else max(0, until_s - _DEFAULT_RANGE_S)
+        query = HistoryQuery(since_s, until_s, *map(asked.get, ("step", "namespace", "pod", "container")))
+        try:
+            with answering():
+                head, points = read_history(recording_of(frame), query)
+        except InputError as error:
+            raise BadRequest(str(error)) from None
+        return streamed(_with_items(HistorySchema().to_json(head), PointSchema(), points), JSON)
+
+    def pods() -> Response:
+        asked, now_s, recording = (
+            load_request(RecordedPodsQuerySchema()),
+            frame.clock.wall_s(),
+            recording_of(frame),
+        )
+        since_s = asked["since"].at(now_s) if "since" in asked else 0
+        until_s = asked["until"].at(now_s) if "until" in asked else float("inf")
+        if since_s > until_s:
+            raise BadRequest("since: it is after the end")
+
+        def accept(pod: Subject) -> bool:
+            return asked.get("namespace") in (None, pod.namespace) and asked.get("pod") in (None, pod.name)
+
+        head = RecordedPodsSchema().to_json(RecordedPods(recording.node, ()))
+        return streamed(
+            _with_items(head, RecordedPodSchema(), recording.pods(since_s, until_s, accept)), JSON
+        )
+
+    return [Route(HISTORY, history), Route(PODS, pods)]
+
+
+def _with_items(head: bytes, schema: WireSchema, items: Iterable[Any]) -> Iterator[bytes]:
+    """Yields an object whose last value is an empty list, with the items in it. It pauses at each None."""
+    pieces, separator = [head.removesuffix(_END)], b""
+    with answering():
+        for item in items:
+            if item is None:
+                yield b"".join(pieces)
+                pieces.clear()
+            else:
+                pieces += (separator, schema.to_json(item))
+                separator = b","
+    yield b"".join([*pieces, _END])
