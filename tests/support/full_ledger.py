@@ -19,9 +19,10 @@ _STATEMENTS = f"""
 
     UPDATE ledger SET billed_until_us = (:first_s + :hours * 3600) * 1000000;
 
-    INSERT INTO subjects VALUES (1, '', '', '', '', '{{}}', :first_s + (:hours - 1) * 3600);
+    INSERT INTO subjects (id, pod_uid, namespace, pod, workload, dimensions, last_hour_s)
+    VALUES (1, '', '', '', '', '{{}}', :first_s + (:hours - 1) * 3600);
 
-    INSERT INTO subjects
+    INSERT INTO subjects (id, pod_uid, namespace, pod, workload, dimensions, last_hour_s)
     SELECT 2 + n, printf('%08x-0000-4000-8000-%012x', n, n), namespace,
         printf('%s-7d9f8b6c5d-%05x', workload, n), workload,
         printf('{{"namespace": "%s", "workload": "%s"}}', namespace, workload),
@@ -32,16 +33,16 @@ _STATEMENTS = f"""
         FROM numbers WHERE n < :steady + :short
     );
 
-    INSERT INTO costs
+    INSERT INTO costs (hour_s, subject, kind, microcents, waste_microcents)
     SELECT :first_s + n * 3600, 1, column1, column2, NULL
     FROM numbers, (VALUES ('idle', 20000000), ('node', 43891200)) WHERE n < :hours;
 
-    INSERT INTO costs
+    INSERT INTO costs (hour_s, subject, kind, microcents, waste_microcents)
     SELECT :first_s + n * 3600, id, kind, 100000 + id * 997 + n, iif(kind = 'usage', id * 101, NULL)
     FROM numbers CROSS JOIN subjects CROSS JOIN {_POD_KINDS}
     WHERE n < :hours AND id BETWEEN 2 AND :steady + 1;
 
-    INSERT INTO costs
+    INSERT INTO costs (hour_s, subject, kind, microcents, waste_microcents)
     SELECT last_hour_s, id, kind, 2000 + id * 7919 % 5003, iif(kind = 'usage', id % 1009, NULL)
     FROM subjects CROSS JOIN {_POD_KINDS} WHERE id > :steady + 1
 """
