@@ -22,6 +22,7 @@ class PodChoice:
     selector: str | None = None
     # Agents report no labels, so whoever lists the selector's pods in the API puts them here.
     selected: frozenset[tuple[str, str]] = frozenset()
+    is_of_the_past: bool = False  # a pod of that name may then have been on any node
 
     @classmethod
     def parse(cls, pod: str | None, namespace: str | None, selector: str | None = None) -> "PodChoice":

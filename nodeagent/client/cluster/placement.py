@@ -44,7 +44,7 @@ async def nodes_of_pods(api: Api, pods: PodChoice) -> set[str] | None:
     """Returns the nodes of the chosen pods, or None if they may be on any. It sets `pods.selected`."""
     if pods.selector:
         return await _nodes_of_selector(api, pods, pods.selector)
-    if not pods.name:
+    if not pods.name or pods.is_of_the_past:
         return None
     try:
         pod = await api.get(_Pod, f"/api/v1/namespaces/{pods.namespace}/pods/{pods.name}")

@@ -130,6 +130,7 @@ def _scope(agents: list[RemoteAgent], lists: Lists, default_timeout_s: float) ->
     pods = PodChoice.parse(
         flags.get("pod"), flags.get("namespace"), flags["selector"] if lists == "pods" else None
     )
+    pods.is_of_the_past = "state_dir" in flags and ("until_s" in flags or flags.get("at_s") is not None)
     for_cluster, for_agent, for_machine = map(_first_given, (_CLUSTER_FLAGS, _AGENT_FLAGS, _LOCAL_FLAGS))
     if state_dir := flags.get("state_dir"):
         if other := for_cluster or for_agent or for_machine:
@@ -202,12 +203,8 @@ def _is_elsewhere(pod: PodChoice, local_agent: RemoteAgent) -> bool:
         listed = local_agent.get_json("/api/v1/pods")["pods"]
         if any(pod.includes(each["namespace"], each["name"]) for each in listed):
             return False
-        flags, named = (
-            click.get_current_context().params,
-            {"namespace": str(pod.namespace), "pod": str(pod.name)},
-        )
-        is_about_the_past = "since_s" in flags or flags.get("at_s") is not None
-        return not (is_about_the_past and local_agent.get_json("/api/v1/history/pods", named)["pods"])
+        named = {"namespace": str(pod.namespace), "pod": str(pod.name)}
+        return not (pod.is_of_the_past and local_agent.get_json("/api/v1/history/pods", named)["pods"])
     except (NodeAgentError, LookupError, TypeError):  # whatever is at that address, it is of no use
         return True
     finally:
