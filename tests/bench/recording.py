@@ -4,6 +4,7 @@ usage: python -m tests.bench.recording [PODS]
 """
 
 import os
+import re
 import socket
 import statistics
 import subprocess
@@ -125,9 +126,7 @@ def time_queries(root, pods, end_s):
             for name, path in paths.items():
                 times_ms[name].append(timed_ms(url + path))
         times_ms |= {name: [timed_ms(url + path)] for name, path in largest.items()}
-        peak_kib = next(line for line in Path(f"/proc/{agent.pid}/status").open() if "VmHWM" in line).split()[
-            1
-        ]
+        peak_kib = re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{agent.pid}/status").read_text())[1]
     return (
         {name: statistics.median(each) for name, each in times_ms.items()},
         before_mib,
@@ -145,7 +144,7 @@ def main(pods=110):
         known, changing = map(sum, zip(*map(count_values, samples), strict=True))
         print(f"{pods} noisy pods: {samples_bytes * 24 / MIB:.0f} MiB of samples a day, and "
               f"{(all_bytes - samples_bytes) * 24 / MIB:.0f} MiB of minutes and histograms")  # fmt: skip
-        print(f"{samples_bytes / known:.2f} bytes a value, or {samples_bytes / changing:.2f} for each that changes; "
+        print(f"{samples_bytes / known:.2f} bytes a value, or {samples_bytes / changing:.2f} if it changes; "
               f"Netdata documents {NETDATA_BYTES_A_VALUE}")  # fmt: skip
         repeat_for_14_days(files, root / "state/recording")
         times_ms, before_mib, peak_mib = time_queries(root, pods, end_s)
