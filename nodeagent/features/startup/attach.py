@@ -1,10 +1,12 @@
 """Attaches the startup feature to the agent."""
 
 from nodeagent.agent.frame import Frame
+from nodeagent.features.history.reader import Recording
 from nodeagent.features.startup.monitor import StartupMonitor
 from nodeagent.features.startup.routes import routes
 from nodeagent.features.startup.schema import starting_series
 from nodeagent.features.startup.settings import StartupSettings
+from nodeagent.features.startup.stored import StoredStarts
 from nodeagent.sources.kube.events import PodEvents
 from nodeagent.sources.kube.pace import NodeCount
 
@@ -30,6 +32,8 @@ def attach(frame: Frame) -> None:
             "on a Kubernetes node, give --kubeconfig",
         )
         return
+    if recording := frame.offered(Recording):
+        monitor.stored = StoredStarts(recording)
     frame.cluster.subscribe(monitor)
     frame.sampler.subscribe(monitor.snapshot_taken, health.source("startup"))
     frame.services.append(monitor)

@@ -1,6 +1,7 @@
 """Feeds the tracker from the pod watch, events, the runtime and samples, and reports what it records."""
 
 import logging
+import math
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -11,6 +12,7 @@ from nodeagent.features.startup.lookup import PullLookup
 from nodeagent.features.startup.metrics import StartupMetrics
 from nodeagent.features.startup.model import SliSummary, StartedPod, StartingPod, StartupReport
 from nodeagent.features.startup.starting import starting_pods
+from nodeagent.features.startup.stored import StoredStarts
 from nodeagent.features.startup.tracker import StartupTracker, Unrecorded
 from nodeagent.model.cluster import ApiPod, ClusterView
 from nodeagent.model.runtime import RuntimeView
@@ -24,6 +26,7 @@ log = logging.getLogger(__name__)
 RUNTIME_WAIT_S = 15.0
 _BUSY_TICK_S = 0.5
 _IDLE_TICK_S = 30.0
+_SAVE_UNREADY_AFTER_S = 30.0
 
 
 class StartupMonitor:
@@ -40,6 +43,7 @@ class StartupMonitor:
     ) -> None:
         self.tracker = StartupTracker(clock, rule)
         self.metrics = StartupMetrics(clock)
+        self.stored: StoredStarts | None = None  # may be set before `start`
         self._events = events
         self._cluster = cluster
         self._runtime = runtime
@@ -65,6 +69,12 @@ class StartupMonitor:
     def snapshot_taken(self, snapshot: Snapshot) -> None:
         self.tracker.observed_runtime(snapshot.runtime)
         self.tracker.observed_samples(snapshot.pods)
+        self._save(snapshot.time_s - _SAVE_UNREADY_AFTER_S)
+
+    def restore(self) -> None:
+        """Lists the starts that earlier runs stored. The metrics leave them out, having counted them then."""
+        if self.stored:
+            self.tracker.restore(self.stored.load())
 
     def starting(self) -> list[StartingPod]:
         """Returns the pods that have never been Ready.
@@ -97,6 +107,7 @@ class StartupMonitor:
         """
         self._stopping.set()
         self._wake.set()
+        self._save(math.inf)
 
     def step(self) -> None:
         """Records each started pod that has nothing left to wait for."""
@@ -111,7 +122,13 @@ class StartupMonitor:
             self._expired_s = self._clock.monotonic_s()
             self.metrics.expire_workloads(self._cluster().pods.values())
 
+    def _save(self, running_before_s: float) -> None:
+        if self.stored:
+            self.stored.save(self.tracker.take_unsaved(running_before_s))
+
     def _run(self) -> None:
+        with self._guarded():
+            self.restore()
         while not self._stopping.is_set():
             self._wake.clear()
             with self._guarded():

@@ -39,7 +39,27 @@ class StartupTracker:
         self._timelines: dict[str, Timeline] = {}
         self._seen: dict[str, None] = {}  # so that a replayed event can't begin a pod's start again
         self._history: dict[str, StartedPod] = {}
+        self._unsaved: dict[str, None] = {}  # the records that are new, or have become complete
         self._first_network_pod_seen = False
+
+    def restore(self, pods: Iterable[StartedPod]) -> None:
+        """Lists the records of an earlier run, oldest first, before those of this one."""
+        with self._lock:
+            history = {pod.pod_ref.uid: pod for pod in pods} | self._history
+            self._history = dict(list(history.items())[-KEPT_PODS:])
+
+    def take_unsaved(self, running_before_s: float) -> list[StartedPod]:
+        """Returns each record once it is complete, and once before that if its pod has run for a while."""
+        with self._lock:
+            pods = [
+                measure(self._timelines[uid], self.rule) if uid in self._timelines else self._history[uid]
+                for uid in self._unsaved
+                if uid in self._history
+                if uid not in self._timelines or self._history[uid].running_s < running_before_s
+            ]
+            for pod in pods:
+                del self._unsaved[pod.pod_ref.uid]
+            return pods
 
     def observed_pod_on_watch(
         self, pod: ApiPod, *, listed: bool = False, cached_images: frozenset[str] = frozenset()
@@ -130,6 +150,7 @@ class StartupTracker:
             timeline.pulls_known, timeline.recorded = pulls_known, True
             started = measure(timeline, self.rule)
             _put(self._history, uid, started, KEPT_PODS)
+            _put(self._unsaved, uid, None, KEPT_PODS)
             self._close_if_done(timeline)
             return started
 
@@ -166,6 +187,7 @@ class StartupTracker:
             del self._timelines[uid]
             if uid in self._history:
                 self._history[uid] = measure(timeline, self.rule)
+                _put(self._unsaved, uid, None, KEPT_PODS)
 
 
 def _put(latest: dict[str, T], key: str, value: T, capacity: int) -> None:
