@@ -74,6 +74,7 @@ class PodPlan:
         self._volumes: list[tuple[str, _Tree | Reading, ClaimRef | None]] = []
         self._running_layers: set[str] = set()
         self._ephemeral: list[Reading] = []
+        self.log_directories: list[Reading] = []
         pod_dir = f"{places.kubelet_root}/pods/{pod.uid}"
         self.in_kubelet_root = need("quiet-files", pod_dir)  # etc-hosts
         self.in_logs_dir = need("quiet-files", f"{places.pod_logs_dir}/{pod.namespace}_{pod.name}_{pod.uid}")
@@ -123,6 +124,7 @@ class PodPlan:
     def _add_logs(self, top: Reading) -> None:
         running = {container.name: container.id for container in self._pod.containers}
         directories = self._owners.add_logs(top, running)
+        self.log_directories = list(directories.values())
         for name, container_id in running.items():
             reading = directories[name]
             self._ephemeral.append(reading)

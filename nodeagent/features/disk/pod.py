@@ -41,7 +41,8 @@ class PodAccount:
             self._needs.settle()
             if self._inputs is None or container_ids != self._inputs[0]:
                 # These may be resting, and the kubelet adds to them before it starts a container.
-                self._readings.measure_again([plan.in_kubelet_root, plan.in_logs_dir, plan.volumes_listing])
+                listings = plan.in_kubelet_root, plan.in_logs_dir, plan.volumes_listing, *plan.log_directories
+                self._readings.measure_again(listings)
             self._inputs = inputs
         return self._plan
 

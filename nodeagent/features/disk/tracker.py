@@ -181,7 +181,9 @@ class StorageTracker:
             self._process = DiskProcess(self._setup)
         pids = {container.id: container.pids for pod in pods for container in pod.containers}
         sent, self._sent_pids = self._sent_pids, pids
-        changed = dict.fromkeys(sent.keys() - pids.keys()) | dict(pids.items() - sent.items())
+        changed: dict[str, tuple[int, ...] | None] = {}
+        if pids != sent:
+            changed = dict.fromkeys(sent.keys() - pids.keys()) | dict(pids.items() - sent.items())
         asked_s = self._clock.wall_s()
         request = Request(
             *self._readings.take_changes(), changed, self._node.owned_dirs, measure_all, self.kubelet_pid

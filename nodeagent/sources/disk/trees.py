@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Container, Generator
+from itertools import cycle
 
 from nodeagent.sources.disk.context import (
     DISK_TYPES,
@@ -29,6 +30,9 @@ _REST_S_PER_ENTRY = 0.005
 _LONGEST_REST_S = 60
 # Unlike volumes and logs, most of these are never written, so they rest once they have stood still.
 _MAY_BE_QUIET = ("layer", "published", "quiet-files")
+# In which rounds only the known files of a directory of logs are checked. Rotation replaces a known file, and
+# the agent has the directory listed afresh when a container starts, so a new file seldom comes unannounced.
+_LOG_SHORTCUTS = (False, True, True, True)
 
 
 class _Either:
@@ -66,7 +70,11 @@ def measure_tree(context: Context, path: str, kind: ProbeKind) -> Steps:
         if remembered and kind == "published":
             remembered = Remembered(remembered.directories[:1], [])
         seen_changes = -1
-        while remembered and (growth_bytes := remembered.growth_bytes(top)) is not None:
+        # The first look is a whole one, because it fails if the directory had only just changed.
+        shortcuts = cycle(_LOG_SHORTCUTS if kind == "files" and remembered and remembered.files else [False])
+        while remembered:
+            if (growth_bytes := remembered.growth_bytes(top, of_files_only=next(shortcuts))) is None:
+                break
             if seen_changes != context.mount_changes and context.mounts.containing(real_path) != mount:
                 break
             if owned_dirs is not None and owned_dirs != context.owned_dirs:

@@ -36,14 +36,15 @@ class Remembered(NamedTuple):
         """Returns whether the tree surely has the entries and the size that it had."""
         return self.growth_bytes(top) == 0
 
-    def growth_bytes(self, top: str) -> int | None:
+    def growth_bytes(self, top: str, *, of_files_only: bool = False) -> int | None:
         """Returns how much the files have grown since the last call, or None if the entries may differ.
 
-        A write moves no directory's times, so the files are checked too.
+        A write moves no directory's times, so the files are checked too. With `of_files_only`, a new entry
+        goes unnoticed.
         """
         lstat, grown_blocks = os.lstat, 0
         try:
-            for path, inode, ctime_ns in self.directories:
+            for path, inode, ctime_ns in () if of_files_only else self.directories:
                 status = lstat(top + path)
                 if status.st_ctime_ns != ctime_ns or status.st_ino != inode:
                     return None

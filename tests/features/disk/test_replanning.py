@@ -94,6 +94,7 @@ def test_a_new_container_ends_the_rest_of_its_pods_listings():
     listings = {
         ("quiet-files", "/kubelet/pods/uid"),
         ("quiet-files", "/logs/default_web_uid"),
+        ("files", "/logs/default_web_uid/app"),
         ("volumes", "/kubelet/pods/uid/volumes"),
     }
     assert asked_with("first") > listings

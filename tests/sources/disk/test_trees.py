@@ -4,6 +4,7 @@ import time
 
 import pytest
 
+from nodeagent.sources.disk import walk
 from nodeagent.sources.disk.context import (
     LONG_REST_S,
     QUIET_AFTER_S,
@@ -21,6 +22,7 @@ from nodeagent.sources.disk.protocol import Usage
 from nodeagent.sources.disk.trees import measure_tree
 from nodeagent.sources.disk.walk import ENTRIES_PER_STEP, MAX_DEPTH
 from nodeagent.sources.host import HostRoot
+from tests.support.waiting import wait_for
 
 MIB = 1 << 20
 MOUNTS = """\
@@ -316,3 +318,21 @@ def test_a_large_tmpfs_shows_a_write_to_any_of_its_files(context, tmp_path, now_
     (tmp_path / "dev/shm" / os.listdir(tmp_path / "dev/shm")[-1]).write_bytes(b"x")
     monkeypatch.setattr(os, "statvfs", lambda _: os.statvfs_result((1, 1, 900, 100, 100, 9, 9, 9, 0, 255)))
     assert next(steps).used_bytes == 800
+
+
+def test_a_log_shows_its_growth_and_rotation_at_once_and_a_stray_file_within_four_rounds(
+    context, data, monkeypatch
+):
+    monkeypatch.setattr(walk, "settled_ctime_ns", lambda status: status.st_ctime_ns)
+    log = data / "0.log"
+    log.touch()
+    steps = measure_tree(context, "/data", "files")
+    assert [result(steps).inodes, result(steps).inodes] == [1, 1]
+    log.write_bytes(os.urandom(MIB))
+    assert result(steps).used_bytes >= MIB
+    log.rename(data / "0.log.20250102-030405")
+    log.touch()
+    assert [result(steps).inodes, result(steps).inodes] == [2, 2]
+    wait_for(lambda: os.utime(log) or log.stat().st_ctime_ns > data.stat().st_ctime_ns)  # the clock is coarse
+    (data / "stray").touch()
+    assert [result(steps).inodes for _ in range(4)] == [2, 2, 2, 3]
