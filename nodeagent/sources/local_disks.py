@@ -10,6 +10,7 @@ from nodeagent.file_names import decode_name
 from nodeagent.model.storage import Filesystem, FsStats
 from nodeagent.sources.disk.context import DISK_TYPES
 from nodeagent.sources.host import HostRoot, read_bytes
+from nodeagent.sources.mount_changes import MountChanges
 from nodeagent.sources.mountinfo import is_kubelets_mount, is_within, parse_mountinfo
 
 _EVERY_S = 60
@@ -25,6 +26,8 @@ class LocalDisks:
         self._host = host
         self._kubelet_root = kubelet_root
         self._clock = clock
+        self._listed: dict[str, tuple[str, str]] | None = None
+        self._mounts = MountChanges(["/proc/self/mountinfo", host.path("/proc/1/mountinfo")])
         self._stopping = threading.Event()
 
     def start(self) -> None:
@@ -37,11 +40,12 @@ class LocalDisks:
         self.refresh()
         while not self._stopping.wait(_RETRY_S if self.problem else _EVERY_S):
             self.refresh()
+        self._mounts.close()
 
     def refresh(self) -> None:
         """Measures each filesystem again. One that can't be read keeps its last figures."""
         try:
-            partitions = self._partitions()
+            partitions = self._current_partitions()
         except FileNotFoundError:
             partitions = {}  # the host's /proc is not there
         except OSError as error:
@@ -61,6 +65,13 @@ class LocalDisks:
                 stats = FsStats(self._clock.wall_s(), usage.free, usage.total, usage.used)
                 filesystems.append(Filesystem("", source, fs_type, point, stats))
         self.filesystems, self.problem = tuple(filesystems), problem
+
+    def _current_partitions(self) -> dict[str, tuple[str, str]]:
+        """Lists the partitions again only after a mount has changed, because a node has thousands."""
+        if self._mounts.may_have_changed() or self._listed is None:
+            self._listed = None  # so that a failure is tried again
+            self._listed = self._partitions()
+        return self._listed
 
     def _partitions(self) -> dict[str, tuple[str, str]]:
         """Returns the shortest mount point and the type of each disk that can fill up, by its device."""
