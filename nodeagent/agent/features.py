@@ -16,6 +16,7 @@ NAMES = (
     "disk",
     "pods",
     "history",
+    "events",
     "startup",
     "cost",
 )
