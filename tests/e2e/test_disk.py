@@ -26,6 +26,15 @@ for directory in range(100):
     for name in range(5000):
         os.mknod(str(name))
 """
+# It catches up after a pause, so its rate holds on a busy machine. It ends by itself after 300 MiB.
+GROW = """
+echo held > /tmp/held; exec 3< /tmp/held; rm /tmp/held
+mkdir -p /data/a/b/c; began=$(date +%s); written=0
+while [ $written -lt 300 ]; do
+  if [ $written -lt $(($(date +%s) - began)) ]; then head -c 1048576 /dev/zero; written=$((written + 1))
+  else sleep 0.2; fi
+done >> /data/a/b/c/out
+"""
 USED = "nodeagent_pod_disk_used_bytes"
 
 
@@ -128,6 +137,42 @@ def test_hidden_use_is_put_down_to_the_right_pod_and_kind(node, namespace, start
     assert filesystem["usedBytes"] == sum(
         filesystem[f"{part}Bytes"] for part in ("pods", "images", "unexplained")
     )
+
+
+def test_beside_a_larger_static_volume_the_file_that_grows_is_named_with_its_rate(namespace, start_agent):
+    static = "dd if=/dev/zero of=/data/file bs=1M count=400; exec sleep 9999"
+    lab.apply(
+        pod_with_volume(namespace, "static", static, {"emptyDir": {}}),
+        pod_with_volume(namespace, "grower", GROW, {"emptyDir": {"sizeLimit": "1Gi"}}),
+    )
+    agent, about_right = start_agent(), pytest.approx(MIB, rel=0.2)
+
+    def disk(*arguments):
+        command = [*lab.nodeagent_command("node-v1"), "disk", "--agent", agent.url, "-n", namespace]
+        return lab.on_node("node-v1", *command, *arguments)
+
+    def has_settled():
+        owners = agent.get_json("/api/v1/disk")["owners"]
+        volumes = {
+            use["pod"]: use for use in owners if (use["namespace"], use["name"]) == (namespace, "data")
+        }
+        rates = {pod: use.get("growthBytesPerSecond") for pod, use in volumes.items()}
+        is_whole = (
+            rates == {"static": 0, "grower": about_right} and volumes["static"]["usedBytes"] > 400 * MIB
+        )
+        return is_whole and "culpritPath" in volumes["grower"] and volumes["grower"]
+
+    grower = wait_for(has_settled, 180, "both volumes' rates", 1)
+    assert grower["culpritPath"] == "/data/a/b/c/out"
+    assert grower["nextLimit"]["reachedInSeconds"] == pytest.approx(1024 - grower["usedBytes"] / MIB, rel=0.3)
+    view = disk("--sort", "growth")
+    assert re.findall(rf"{namespace}/(\w+) +(\w+)", view)[0] == ("grower", "data"), view
+
+    paths = json.loads(disk("grower", "-o", "json"))["paths"]
+    print(view, grower, paths[0], sep="\n")
+    assert (paths[0]["path"], paths[0]["growthBytesPerSecond"]) == ("/data/a/b/c/out", about_right)
+    assert paths[0]["command"] in ("sh", "head", "sleep")  # the shell's children inherit the file
+    assert [use["path"] for use in paths if use.get("deleted")] == ["/tmp/held"]
 
 
 @pytest.mark.timed

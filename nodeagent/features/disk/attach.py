@@ -3,7 +3,7 @@
 from nodeagent.agent.frame import Frame
 from nodeagent.features.disk.metrics import render_disk
 from nodeagent.features.disk.report import report_disks
-from nodeagent.features.disk.routes import routes
+from nodeagent.features.disk.routes import paths_route, routes
 from nodeagent.features.disk.tracker import StorageTracker
 from nodeagent.sources.host import HostRoot
 from nodeagent.sources.kube.claims import ClaimSource
@@ -22,5 +22,8 @@ def attach(frame: Frame) -> None:
     if frame.kube:
         frame.collector.storage.claims = claims = ClaimSource(frame.kube, frame.health)
         frame.services.append(claims)
-    frame.routes.extend(routes(frame.sampler.latest))
-    frame.metrics.append(lambda snapshot: render_disk(report_disks(snapshot), snapshot.storage.cpu_s))
+    frame.routes.extend(routes(frame.sampler.latest, frame))
+    frame.routes.append(paths_route(frame.sampler.latest, frame.collector.storage.searches))
+    frame.metrics.append(
+        lambda snapshot: render_disk(report_disks(snapshot, with_limits=False), snapshot.storage.cpu_s)
+    )

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
+from nodeagent.features.disk.owner_growth import OwnerGrowth
 from nodeagent.features.disk.readings import Needs, Reading
 from nodeagent.model.storage import DiskOwner, OwnerKind
 from nodeagent.sources.disk.protocol import Space, Usage
@@ -19,13 +20,21 @@ class PodOwners:
         self.log_dirs: set[str] = (
             set()
         )  # the runtime's directories of logs, which no hostPath may count again
+        self.growth: OwnerGrowth | None = None
         self._need = need
         self._owners: list[DiskOwner] = []
         self._readings: list[Sequence[Reading]] = []  # of each owner
 
+    def follow_with(self, growth: OwnerGrowth) -> None:
+        """Has `current` give rates. An owner keeps its rate between rounds, so a quiet one costs little."""
+        self.growth = growth
+        growth.match(self._owners)
+
     def current(self) -> tuple[DiskOwner, ...]:
         """Returns each owner with its readings' latest size, and the time of the oldest."""
         self._owners = list(map(_updated, self._owners, self._readings))
+        if self.growth:
+            self.growth.set_rates(self._owners)
         return tuple(self._owners)
 
     def add(self, owner: DiskOwner, *readings: Reading) -> None:

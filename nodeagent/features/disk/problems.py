@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from nodeagent.features.disk.plan import Places, PodPlan
 from nodeagent.features.disk.readings import Reading
+from nodeagent.sources.disk.protocol import SEARCH_KINDS
 from nodeagent.telemetry.health import HealthBoard
 
 _WALK_REMEDY = "run as root; in a pod, add the capability DAC_READ_SEARCH, and SYS_PTRACE for a path in /proc"
@@ -24,12 +25,15 @@ def report_problems(
 ) -> None:
     """Sets the sources `disk` and `deleted_files`. The latter needs a right that many will withhold."""
     disk = health.source("disk")
+    # A search tells its own problems to whoever asked for it.
     failures = sorted(
-        (reading.probe[0] == "deleted", reading.failure) for reading in failing if reading.failure
+        (reading.probe[0] == "deleted", reading.failure)
+        for reading in failing
+        if reading.failure and reading.probe[0] not in SEARCH_KINDS
     )
     of_disks = [failure for is_of_process, failure in failures if not is_of_process]
     of_processes = [failure for is_of_process, failure in failures if is_of_process]
-    if targets := sorted(reading.probe[1] for reading in stuck):
+    if targets := sorted({reading.probe[1] or "the host's processes" for reading in stuck}):
         disk.failing(f"no answer from {_first_of(targets)}", "its last figure stands until the mount answers")
     elif of_disks:
         remedy = _WALK_REMEDY if of_disks[0].cause == "denied" else "it is tried again"

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from operator import attrgetter
 
+from nodeagent.features.disk.limits import Limit, limits_of, next_limit
 from nodeagent.features.disk.model import KIND_OF_SUBKIND, DiskReport, FilesystemUse, OpenFile, OwnerUse
 from nodeagent.model.cluster import ApiPod
 from nodeagent.model.snapshot import Pod, Snapshot
@@ -14,15 +15,21 @@ _SHAREABLE = ("hostpath", "pvc")
 _SHARED_KINDS = (*_SHAREABLE, "deleted_open")
 
 
-def report_disks(snapshot: Snapshot) -> DiskReport:
+def report_disks(snapshot: Snapshot, *, with_limits: bool = True) -> DiskReport:
+    """Returns the report, from the Snapshot alone. No metric needs the owners' next limits."""
     storage = snapshot.storage
-    pods = [(pod, storage.pods[uid]) for uid, pod in _pods(snapshot) if uid in storage.pods]
-    owned = [(pod, owner) for pod, found in pods for owner in found.owners]
+    pods = [(pod, storage.pods[uid]) for uid, pod in listed_pods(snapshot) if uid in storage.pods]
+    owned = [
+        (pod, owner, limits)
+        for pod, found in pods
+        for limits in [limits_of(found, pod.api if isinstance(pod, Pod) else None) if with_limits else ()]
+        for owner in found.owners
+    ]
     has_unmeasured = any(found.has_unmeasured for _, found in pods)
-    sharing = _Sharing([owner for _, owner in owned])
+    sharing = _Sharing([owner for _, owner, _ in owned])
     pods_bytes: dict[str | None, float] = {}
     uses = []
-    for pod, owner in owned:
+    for pod, owner, limits in owned:
         share = None
         if owner.kind in _SHARED_KINDS or owner.bytes_by_device:
             counted_bytes = 0.0
@@ -32,9 +39,9 @@ def report_disks(snapshot: Snapshot) -> DiskReport:
             share = None if counted_bytes == owner.used_bytes else counted_bytes / owner.used_bytes
         else:
             pods_bytes[owner.device] = pods_bytes.get(owner.device, 0) + owner.used_bytes
-        uses.append(_owner_use(pod, owner, share, snapshot.time_s))
+        uses.append(_owner_use(pod, owner, share, limits, snapshot.time_s))
     uses.sort(key=attrgetter("used_bytes"), reverse=True)
-    partial_devices = {owner.device for _, owner in owned if owner.partial}
+    partial_devices = {owner.device for _, owner, _ in owned if owner.partial}
     if has_unmeasured:  # there is no telling which filesystem holds it
         partial_devices |= {found.device for found in storage.filesystems if found.device}
     filesystems = [
@@ -43,12 +50,13 @@ def report_disks(snapshot: Snapshot) -> DiskReport:
         )
         for found in storage.filesystems
     ]
-    return DiskReport(snapshot.node.name, snapshot.time_s, filesystems, uses)
+    return DiskReport(snapshot.node.name, snapshot.time_s, filesystems, uses, lists_paths=True)
 
 
-def _pods(snapshot: Snapshot) -> Iterable[tuple[str, Pod | ApiPod]]:
+def listed_pods(snapshot: Snapshot) -> Iterable[tuple[str, Pod | ApiPod]]:
     """Returns the running and the finished pods with their UIDs. A running pod wins a name that two have."""
     finished = [(uid, api) for uid, api in snapshot.cluster.pods.items() if api.is_terminal]
+    finished.sort(key=lambda each: (each[1].namespace, each[1].name))  # so that ties replay in the same order
     running = [(pod.uid, pod) for pod in snapshot.pods]
     names = {(pod.namespace, pod.name) for pod in snapshot.pods}
     return [*running, *((uid, api) for uid, api in finished if (api.namespace, api.name) not in names)]
@@ -81,7 +89,9 @@ class _Sharing:
         return False
 
 
-def _owner_use(pod: Pod | ApiPod, owner: DiskOwner, share: float | None, now_s: float) -> OwnerUse:
+def _owner_use(
+    pod: Pod | ApiPod, owner: DiskOwner, share: float | None, limits: Sequence[Limit], now_s: float
+) -> OwnerUse:
     is_claim = owner.kind == "pvc"
     return OwnerUse(
         pod.namespace,
@@ -100,6 +110,9 @@ def _owner_use(pod: Pod | ApiPod, owner: DiskOwner, share: float | None, now_s: 
         owner.in_memory or None,
         _largest_files(owner) if owner.files else None,
         owner.kind if owner.kind in KIND_OF_SUBKIND else None,
+        owner.growth_bytes_per_s,
+        next_limit(owner, limits) if limits else None,
+        owner.culprit_path,
     )
 
 
@@ -110,7 +123,8 @@ def _largest_files(owner: DiskOwner) -> list[OpenFile]:
 
 
 def _filesystem_use(found: Filesystem, pods_bytes: int, partial: bool, now_s: float) -> FilesystemUse:
-    stats, growth = found.stats, found.growth_bytes_per_s
+    # The rate is rounded first, as the recording keeps it, so that a replay gives the same time until full.
+    stats, growth = found.stats, found.growth_bytes_per_s and round(found.growth_bytes_per_s, 1)
     used_bytes, available_bytes = stats.used_bytes or 0, stats.available_bytes or 0
     # Figures of different ages, reflinks and compression can each make the parts exceed the whole.
     pods_bytes = min(pods_bytes, used_bytes)
@@ -129,7 +143,7 @@ def _filesystem_use(found: Filesystem, pods_bytes: int, partial: bool, now_s: fl
         images_bytes,
         stats.inodes or None,  # btrfs has no fixed number, and says 0
         stats.inodes_free if stats.inodes else None,
-        None if growth is None else round(growth, 1),
+        growth,
         round(available_bytes / growth) if growth and growth > 0 else None,
         partial or None,
     )

@@ -1,21 +1,105 @@
-"""Serves the disk report at /api/v1/disk."""
+"""Serves /api/v1/disk and /api/v1/disk/paths."""
 
+from http import HTTPStatus
+from typing import Any
+
+from flask import Response
+from marshmallow import EXCLUDE, Schema, fields
+from werkzeug.exceptions import BadRequest, NotFound, ServiceUnavailable, TooManyRequests
+
+from nodeagent.agent.frame import Frame
+from nodeagent.features.disk.paths_report import UnknownPodError, report_paths
 from nodeagent.features.disk.report import report_disks
-from nodeagent.features.disk.schema import DiskReportSchema
-from nodeagent.server.operation import JSON, Operation, Permission, Route
-from nodeagent.server.replies import LatestSnapshot, SnapshotBody
+from nodeagent.features.disk.schema import DiskReportSchema, PathsReportSchema
+from nodeagent.features.disk.searches import WAITED_FOR_S, Searches, SearchStalledError, TooManySearchesError
+from nodeagent.features.history.reader import answering, recording_of
+from nodeagent.formats.moments import AtQuerySchema
+from nodeagent.server.operation import JSON, Operation, Permission, Route, load_request
+from nodeagent.server.replies import Body, LatestSnapshot, SnapshotBody
+from nodeagent.server.shortcut import ScrapeView
+
+_ASK_AGAIN_AFTER_S = 2
+
+
+class PathsQuerySchema(Schema):
+    class Meta:
+        unknown = EXCLUDE
+
+    pod = fields.String(metadata={"description": "NAMESPACE/NAME, or a name with `namespace`."})
+    namespace = fields.String()
+    unexplained = fields.Boolean(metadata={"description": "Searches what no pod or image owns, instead."})
+
 
 DISK = Operation(
     "/api/v1/disk",
     "Each filesystem, and who takes its space",
     reply=DiskReportSchema,
+    query=AtQuerySchema,
+    errors={400: "`at` is no time", 404: "Nothing was recorded then", 503: "The recording can't be read"},
+    is_slow=True,  # only with a query
     permission=Permission.STATS,
 )
-OPERATIONS = (DISK,)
+PATHS = Operation(
+    "/api/v1/disk/paths",
+    "The largest and the fastest-growing directories and files of a pod, or of what no pod owns",
+    reply=PathsReportSchema,
+    query=PathsQuerySchema,
+    errors={
+        400: "A parameter is wrong",
+        404: "The node has no such pod",
+        429: "Too many searches are under way",
+        503: "The disk process doesn't answer",
+    },
+    is_slow=True,
+    permission=Permission.STATS,
+)
+OPERATIONS = (DISK, PATHS)
 
 
-def routes(latest: LatestSnapshot) -> list[Route]:
-    schema = DiskReportSchema()
-    return [
-        Route(DISK, SnapshotBody(latest, lambda snapshot: schema.to_json(report_disks(snapshot)), JSON).reply)
-    ]
+def routes(latest: LatestSnapshot, frame: Frame | None = None) -> list[Route]:
+    """Returns /api/v1/disk. Without a `frame` it has no recording, and ignores `at`."""
+    schema, query = DiskReportSchema(), AtQuerySchema()
+    body = SnapshotBody(latest, lambda snapshot: schema.to_json(report_disks(snapshot)), JSON)
+
+    def with_query() -> Response:
+        if frame is None or not (at := load_request(query).get("at")):
+            return body.reply()
+        with answering():
+            snapshot = recording_of(frame).moment_at(at.at(frame.clock.wall_s())).snapshot
+        return Body(schema.to_json(report_disks(snapshot))).reply(JSON)
+
+    return [Route(DISK, ScrapeView(body, other_requests=with_query))]
+
+
+def paths_route(latest: LatestSnapshot, searches: Searches) -> Route:
+    query, schema = PathsQuerySchema(), PathsReportSchema()
+
+    def paths() -> Response:
+        try:
+            report = report_paths(searches, latest(), _asked_pod(load_request(query)))
+        except UnknownPodError as error:
+            raise NotFound(str(error)) from None
+        except TooManySearchesError as error:
+            raise TooManyRequests(str(error), retry_after=WAITED_FOR_S) from None
+        except SearchStalledError as error:
+            raise ServiceUnavailable(str(error)) from None
+        response = Body(schema.to_json(report)).reply(JSON)
+        if not report.complete:
+            response.status_code = HTTPStatus.ACCEPTED
+            response.headers["Retry-After"] = str(_ASK_AGAIN_AFTER_S)
+        return response
+
+    return Route(PATHS, paths)
+
+
+def _asked_pod(query: dict[str, Any]) -> tuple[str, str] | None:
+    """Returns the pod's namespace and name, or None for the unexplained. A caller can name no path."""
+    if query.get("unexplained", False) == ("pod" in query):
+        raise BadRequest("give either pod=NAMESPACE/NAME or unexplained=true")
+    if "pod" not in query:
+        return None
+    namespace, _, name = query["pod"].rpartition("/")
+    namespace = namespace or query.get("namespace", "")
+    if not (namespace and name) or query.get("namespace", namespace) != namespace:
+        raise BadRequest("pod: write NAMESPACE/NAME, or a name with namespace=NAMESPACE")
+    return namespace, name

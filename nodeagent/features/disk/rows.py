@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from nodeagent.client.fleet import Answer
 from nodeagent.client.pod_choice import PodChoice
-from nodeagent.features.disk.model import DiskReport, FilesystemUse
+from nodeagent.features.disk.model import DiskReport, FilesystemUse, OwnerUse
 
 
 class Choice(NamedTuple):
@@ -16,15 +16,29 @@ class Choice(NamedTuple):
 
     def applied_to(self, report: DiskReport, limit: int | None = None) -> DiskReport:
         owners = [owner for owner in report.owners if self.pods.includes(owner.namespace, owner.pod)]
-        if self.sort == "inodes":
-            owners.sort(key=lambda owner: -owner.used_inodes)
+        if self.sort != "bytes":
+            owners.sort(key=self.rank)
         return replace(report, owners=owners[:limit])
+
+    def rank(self, owner: OwnerUse) -> tuple[int, ...]:
+        """Returns a key by which the owner that comes first is least."""
+        if self.sort == "growth":
+            return by_growth(owner)
+        return (-(owner.used_inodes if self.sort == "inodes" else owner.used_bytes),)
 
     def fullest_first(self, answers: Iterable[Answer[DiskReport]]) -> list[tuple[str, FilesystemUse]]:
         """Returns every node's filesystems, each after its node's name."""
-        fullness = (lambda use: inodes_ratio(use) or 0) if self.sort == "inodes" else full_ratio
         filesystems = [(node, use) for node, report in answers for use in report.filesystems]
-        return sorted(filesystems, key=lambda each: -fullness(each[1]))
+        return sorted(filesystems, key=lambda each: -self._fullness(each[1]))
+
+    def _fullness(self, use: FilesystemUse) -> float:
+        if self.sort == "growth":
+            return use.growth_bytes_per_s or 0
+        return (inodes_ratio(use) or 0) if self.sort == "inodes" else full_ratio(use)
+
+
+def by_growth(owner: OwnerUse) -> tuple[int, int]:
+    return -(owner.growth_bytes_per_s or 0), -owner.used_bytes
 
 
 def full_ratio(use: FilesystemUse) -> float:

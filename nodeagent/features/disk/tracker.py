@@ -1,13 +1,15 @@
 """Keeps the disk figures up to date on a thread of its own, which directs the disk process."""
 
 import threading
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
 from nodeagent.agent.settings import Settings
 from nodeagent.clock import Clock
 from nodeagent.features.disk.beat import RoundBeat
+from nodeagent.features.disk.finder import Finder
 from nodeagent.features.disk.growth import Growth
 from nodeagent.features.disk.node import NodeAccount
 from nodeagent.features.disk.plan import FinishedPlan, Places, PodPlan
@@ -31,6 +33,7 @@ from nodeagent.telemetry.health import HealthBoard
 # A container leads to its mounts, they to a directory, and that to a filesystem.
 _MOST_EXCHANGES = 6
 _STOP_TIMEOUT_S = 1
+_SEARCH_EVERY_S = 1.0
 
 
 class StorageTracker:
@@ -53,6 +56,9 @@ class StorageTracker:
         self._accounts: dict[str, PodAccount] = {}
         self._local_disks = LocalDisks(host, kubelet_root, clock)
         self._growth = Growth()
+        self._wake = threading.Event()
+        self._finder = Finder(self._readings, self._places, clock, self._wake.set)
+        self.searches = self._finder.searches
         self._process: DiskProcess | None = None
         self._sent_pids: dict[str, tuple[int, ...]] = {}
         self._earlier_cpu_s = 0.0  # of disk processes that have ended
@@ -72,6 +78,7 @@ class StorageTracker:
     def stop(self) -> None:
         self._local_disks.stop()
         self._stopping.set()
+        self._wake.set()
         self._has_observed.set()
         if process := self._process:
             process.interrupt()
@@ -101,28 +108,31 @@ class StorageTracker:
         backoff = Backoff()
         self._has_observed.wait()
         while not self._stopping.is_set():
-            succeeded = False
             self._beat.note_round()
-            with self._source.guarded("the disk process is started again"):
-                try:
-                    self._measure(*self._observed)
-                    succeeded = True
-                except ChildProcessError:
-                    if not self._stopping.is_set():
-                        raise
+            succeeded = self._succeeds(lambda: self._measure(*self._observed))
             self._measured.set()
             if succeeded:
                 backoff.reset()
-                self._beat.wait_for_round(self._stopping.wait)
+                self._beat.wait_for_round(self._search_for)
             else:
-                self._end_process()
                 self._stopping.wait(backoff.next_delay_s())
         self._end_process()
+
+    def _succeeds(self, work: Callable[[], None]) -> bool:
+        with self._source.guarded("the disk process is started again"):
+            try:
+                work()
+                return True
+            except ChildProcessError:
+                if not self._stopping.is_set():
+                    raise
+        self._end_process()
+        return False
 
     def _measure(self, pods: Sequence[Pod], runtime: RuntimeView) -> None:
         plans = self._update_accounts(pods, runtime)
         for exchange in range(_MOST_EXCHANGES):
-            report = self._exchange(pods, measure_all=exchange == 0)
+            report = self._exchange(pods, measure_all=exchange == 0, hurries=exchange == 0)
             if self._readings.has_outdated_users:
                 plans = self._update_accounts(pods, runtime)
             self._node.update(runtime, list(plans.values()))
@@ -130,14 +140,19 @@ class StorageTracker:
             is_unfinished = report.is_busy and not self._measured.is_set()
             if not (self._readings.has_additions or is_unfinished):
                 break
-        by_uid = {uid: plan.storage() for uid, plan in (self._finished | plans).items()}
+        every_plan = self._finished | plans
+        self._finder.follow(every_plan)
+        by_uid = {uid: plan.storage() for uid, plan in every_plan.items()}
         storage = self._node.storage(plans.values(), by_uid)
         in_use = {name for found in storage.filesystems for name in (found.source, found.mount_point)}
         others = [
             disk for disk in self._local_disks.filesystems if not {disk.source, disk.mount_point} & in_use
         ]
         filesystems = self._growth.with_rates([*storage.filesystems, *others], self._clock.monotonic_s())
-        self._storage = replace(storage, filesystems=filesystems, cpu_s=self._earlier_cpu_s + report.cpu_s)
+        storage = replace(storage, filesystems=filesystems, cpu_s=self._earlier_cpu_s + report.cpu_s)
+        self._finder.note_round(storage, pods, self._cluster, self._node.owned_dirs)
+        self._search(pods, hurries=False)
+        self._storage = replace(storage, pods=self._finder.pods())
         stuck = filter(None, map(self._readings.by_id.get, report.stuck))
         running = [plans[pod.uid] for pod in pods if pod.containers]
         report_problems(
@@ -149,6 +164,23 @@ class StorageTracker:
             self._local_disks.problem,
             report.has_seen_kubelet,
         )
+
+    def _search_for(self, span_s: float) -> None:
+        """Waits between two rounds, and meanwhile works on the searches that somebody waits for."""
+        until_s = time.monotonic() + span_s
+        while (left_s := until_s - time.monotonic()) > 0 and not self._stopping.is_set():
+            is_due = left_s > _SEARCH_EVERY_S and bool(self.searches.awaited_probes())
+            if self._wake.wait(_SEARCH_EVERY_S if is_due else left_s) or is_due:
+                self._wake.clear()
+                if self._process and not self._stopping.is_set():
+                    self._succeeds(lambda: self._search(self._observed[0], hurries=True))
+
+    def _search(self, pods: Sequence[Pod], *, hurries: bool) -> None:
+        self._finder.gather()
+        if hurries or self._readings.has_additions:
+            self._exchange(pods, measure_all=False, hurries=hurries)
+            self._finder.gather()
+        self.searches.announce()
 
     def _update_accounts(self, pods: Sequence[Pod], runtime: RuntimeView) -> dict[str, PodPlan]:
         claims = self.claims.claims if self.claims else {}
@@ -176,7 +208,7 @@ class StorageTracker:
             self._accounts[uid] = PodAccount(self._readings, self._places)
         return self._accounts[uid]
 
-    def _exchange(self, pods: Sequence[Pod], *, measure_all: bool) -> Report:
+    def _exchange(self, pods: Sequence[Pod], *, measure_all: bool, hurries: bool) -> Report:
         if self._process is None:
             self._process = DiskProcess(self._setup)
         pids = {container.id: container.pids for pod in pods for container in pod.containers}
@@ -186,7 +218,13 @@ class StorageTracker:
             changed = dict.fromkeys(sent.keys() - pids.keys()) | dict(pids.items() - sent.items())
         asked_s = self._clock.wall_s()
         request = Request(
-            *self._readings.take_changes(), changed, self._node.owned_dirs, measure_all, self.kubelet_pid
+            *self._readings.take_changes(),
+            changed,
+            self._node.owned_dirs,
+            measure_all,
+            self.kubelet_pid,
+            self.searches.awaited_probes() if hurries else frozenset(),
+            self._finder.explained_paths,
         )
         report = self._process.ask(request)
         self._readings.apply(report, asked_s)

@@ -8,8 +8,9 @@ import time
 from collections.abc import Generator, Iterator
 from typing import NamedTuple
 
+from nodeagent.sources.disk.findings import TreeFindings
 from nodeagent.sources.disk.mount_watch import MountWatch
-from nodeagent.sources.disk.protocol import Result, Space, Usage
+from nodeagent.sources.disk.protocol import Probe, Result, Space, Usage
 from nodeagent.sources.host import HostRoot, read_bytes
 from nodeagent.sources.mountinfo import Mount, MountTable, parse_mountinfo
 
@@ -32,7 +33,7 @@ class Pause(enum.Enum):
 class SoFar(NamedTuple):
     """A pause in a walk that goes on, with a figure to show until there is a whole one."""
 
-    usage: Usage
+    usage: Usage | TreeFindings
 
 
 class Rest(NamedTuple):
@@ -60,6 +61,8 @@ class Context:
         self.is_filling = False  # a filesystem has grown by much since the last round began
         self.pids: dict[str, tuple[int, ...]] = {}
         self.owned_dirs: tuple[str, ...] = ()
+        self.explained_paths: tuple[str, ...] = ()
+        self.hurried: frozenset[Probe] = frozenset()
         self.kubelet_pid: int | None = None
         self._watch = MountWatch(host, kubelet_root)
         self.refresh_mounts()

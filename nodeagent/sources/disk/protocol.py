@@ -2,6 +2,7 @@
 
 from typing import Literal, NamedTuple
 
+from nodeagent.sources.disk.findings import OpenedFiles, TreeFindings
 from nodeagent.sources.mountinfo import Mount
 
 ProbeKind = Literal[
@@ -20,7 +21,13 @@ ProbeKind = Literal[
     "volumes",  # a pod's volumes directory: VolumeDirs
     "mounts",  # a container id: ContainerMounts
     "deleted",  # a container id: DeletedFiles
+    "paths",  # a directory: TreeFindings
+    "host-paths",  # a directory that a pod chose, less what has another owner: TreeFindings
+    "stray-paths",  # a mount point, less all that has an owner: TreeFindings
+    "open",  # a container id: OpenedFiles
+    "hosts-open",  # nothing: OpenedFiles of the processes that are in no container
 ]
+SEARCH_KINDS = frozenset(["paths", "host-paths", "stray-paths", "open", "hosts-open"])
 Probe = tuple[ProbeKind, str]
 
 
@@ -84,7 +91,7 @@ class Failure(NamedTuple):
     detail: str
 
 
-Result = Space | Usage | VolumeDirs | ContainerMounts | DeletedFiles | Failure
+Result = Space | Usage | VolumeDirs | ContainerMounts | DeletedFiles | TreeFindings | OpenedFiles | Failure
 
 
 class Setup(NamedTuple):
@@ -105,6 +112,8 @@ class Request(NamedTuple):
     owned_dirs: tuple[str, ...]  # what a "host-tree" leaves out
     measure_all: bool  # else only what was never tried
     kubelet_pid: int | None = None
+    hurried: frozenset[Probe] = frozenset()  # somebody waits for these, so they are due between rounds too
+    explained_paths: tuple[str, ...] = ()  # what "stray-paths" leaves out
 
 
 class Report(NamedTuple):

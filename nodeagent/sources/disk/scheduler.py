@@ -77,6 +77,7 @@ class Scheduler:
         self._cpu_limit_s = time.process_time() + _FIRST_CREDIT_S
         self._refilled_s = time.monotonic()
         self._has_budget, self._cpu_due_s = True, 0.0
+        self._reserve_s = 0.0  # of the budget, which work between rounds must leave for the next
         self._jobs: dict[int, _Job] = {}
         self._queue: deque[_Job] = deque()
         self._runners: set[_Runner] = set()
@@ -103,6 +104,10 @@ class Scheduler:
             if job.rests_until_s <= began_s
             and (not job.served or (measure_all and (not job.failures or self._is_retried(job))))
         ]
+        self._reserve_s = 0.0
+        if request.hurried and not measure_all:
+            due += [job for job in self._jobs.values() if job.served and job.probe in request.hurried]
+            self._reserve_s = self._round_cpu_s / 2
         # Whoever has waited longest goes first, so what the budget left out last time is not left out again.
         due.sort(key=attrgetter("served"))
         if any(map(attrgetter("is_large"), due)):
@@ -176,7 +181,7 @@ class Scheduler:
             except IndexError:
                 return
             if (now_s := monotonic_s()) >= self._cpu_due_s:
-                self._has_budget = time.process_time() < self._cpu_limit_s
+                self._has_budget = time.process_time() < self._cpu_limit_s - self._reserve_s
                 self._cpu_due_s = now_s + _CPU_READ_EVERY_S
             if not job.is_wanted or (job.served and not self._has_budget):
                 job.is_active = False

@@ -54,7 +54,7 @@ def measure_tree(context: Context, path: str, kind: ProbeKind) -> Steps:
             require_local(context.mounts, path)  # to resolve a path on a dead server would block
         real_path = context.real_path(path)
         owned_dirs = context.owned_dirs if kind == "host-tree" else None
-        left_out = _left_out(context, real_path, kind)
+        left_out = left_out_of(context, real_path, kind)
         top, mount = context.path(real_path), context.mounts.containing(real_path)
         walk = Walk(top, real_path, left_out, flat=kind in ("files", "quiet-files"))
         usage = yield from _walk(context, walk, real_path, mount, last)
@@ -122,7 +122,7 @@ def _walk(
     return usage_of(walk, real_path, mount)
 
 
-def _left_out(context: Context, real_path: str, kind: ProbeKind) -> Container[str]:
+def left_out_of(context: Context, real_path: str, kind: ProbeKind) -> Container[str]:
     """Returns the paths that a walk must not touch, or raises if it must leave the whole tree alone.
 
     Every mount point is among them, since even an lstat of a dead one blocks.

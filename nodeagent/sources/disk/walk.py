@@ -18,8 +18,8 @@ BLOCK_BYTES = 512
 ENTRIES_PER_STEP = 250
 MAX_DEPTH = 128
 _MAX_HARD_LINKED = 100_000
-_OPEN_DIRECTORY = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
-_VANISHED = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
+OPEN_DIRECTORY = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+VANISHED = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
 # These are faults of the agent's, which say nothing of the tree.
 _EXHAUSTED = (errno.EMFILE, errno.ENFILE, errno.ENOMEM)
 # Every container has the same mount points in its layer, and the same names for its logs.
@@ -90,7 +90,7 @@ class Walk:
 
     def _begin(self) -> None:
         try:
-            self._enter(os.open(self._top, _OPEN_DIRECTORY), "")
+            self._enter(os.open(self._top, OPEN_DIRECTORY), "")
         except NotADirectoryError:
             # A hostPath may be a single file.
             if not stat.S_ISREG((status := os.lstat(self._top)).st_mode):
@@ -121,14 +121,14 @@ class Walk:
             elif len(self._open) > MAX_DEPTH:
                 self.partial = True
             elif status.st_dev == self._device:
-                self._enter(os.open(name, _OPEN_DIRECTORY, dir_fd=fd), path)
+                self._enter(os.open(name, OPEN_DIRECTORY, dir_fd=fd), path)
         except OSError as error:
             self._note_error(error, path)
 
     def _note_error(self, error: OSError, path: str) -> None:
         """Marks the figure as a lower bound, or raises if what was counted would mean nothing."""
         self.remembered = None
-        if error.errno not in _VANISHED:
+        if error.errno not in VANISHED:
             if self._flat or error.errno in _EXHAUSTED:
                 raise OSError(error.errno, error.strerror, self._top + os_path(path)) from error
             self.partial = True

@@ -12,7 +12,9 @@ from nodeagent.sources.disk.deleted import find_deleted_files
 from nodeagent.sources.disk.files import measure_file, measure_log
 from nodeagent.sources.disk.layers import measure_image_layers, measure_layers
 from nodeagent.sources.disk.mounts import list_volumes, measure_filesystem, read_container_mounts
-from nodeagent.sources.disk.protocol import Probe, Report, Request, Setup
+from nodeagent.sources.disk.open_files import find_hosts_open_files, find_open_files
+from nodeagent.sources.disk.path_search import search_tree
+from nodeagent.sources.disk.protocol import SEARCH_KINDS, Probe, Report, Request, Setup
 from nodeagent.sources.disk.scheduler import Scheduler
 from nodeagent.sources.disk.trees import measure_tree
 from nodeagent.sources.host import HostRoot
@@ -26,12 +28,16 @@ _PROBES = {
     "deleted": find_deleted_files,
     "log": measure_log,
     "file": measure_file,
+    "open": find_open_files,
+    "hosts-open": find_hosts_open_files,
 }
 
 
 def start_probe(context: Context, probe: Probe) -> Steps:
     kind, target = probe
-    return _PROBES[kind](context, target) if kind in _PROBES else measure_tree(context, target, kind)
+    if kind in _PROBES:
+        return _PROBES[kind](context, target)
+    return (search_tree if kind in SEARCH_KINDS else measure_tree)(context, target, kind)
 
 
 class Worker:
@@ -44,6 +50,7 @@ class Worker:
         context.kubelet_pid = request.kubelet_pid
         context.refresh_mounts()
         context.owned_dirs = request.owned_dirs
+        context.explained_paths, context.hurried = request.explained_paths, request.hurried
         for container_id, pids in request.pids.items():
             if pids is None:
                 del context.pids[container_id]

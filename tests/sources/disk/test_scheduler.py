@@ -135,3 +135,17 @@ def test_a_rest_brings_its_result_and_may_end_early_when_a_filesystem_fills():
     assert (first.changed, next_round(scheduler).verified) == ({0: 0, 1: 0}, [])
     scheduler.shorten_rests()
     assert (next_round(scheduler).changed, next_round(scheduler).verified) == ({0: 1}, [])
+
+
+def test_between_rounds_only_what_is_hurried_runs_and_it_leaves_half_of_the_budget(monkeypatch):
+    cpu_s = [0.0]
+    monkeypatch.setattr(time, "process_time", lambda: cpu_s[0])
+    scheduler, _ = scheduler_of([steady, steady])
+    between = Request({}, [], {}, (), False, hurried=frozenset([("tree", "1")]))
+    assert scheduler.run_round(between).verified == [1]
+    frozen_s = time.monotonic()
+    monkeypatch.setattr(time, "monotonic", lambda: frozen_s)
+    scheduler.run_round(between)
+    cpu_s[0] += 0.75  # of a round's 1 s
+    assert scheduler.run_round(between).verified == []
+    assert sorted(next_round(scheduler).verified) == [0, 1]

@@ -1,4 +1,4 @@
-"""Draws `nodeagent disk`."""
+"""Draws the filesystems and the owners."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -9,17 +9,26 @@ from rich.text import Text
 
 from nodeagent.client.views.lines import Cell, Line, aligned, fitted, print_lines
 from nodeagent.client.views.terminal import format_bytes, printable
-from nodeagent.features.disk.model import DiskReport, FilesystemUse, OwnerUse
-from nodeagent.features.disk.rows import full_ratio, inodes_ratio
+from nodeagent.features.disk.model import SOON_S, DiskReport, FilesystemUse, NextLimit, OwnerUse
+from nodeagent.features.disk.rows import by_growth, full_ratio, inodes_ratio
+from nodeagent.features.disk.view.figures import format_rate, format_span, rate_cell
 
 _WIDEST_BAR = 120
 _FILES_SHOWN = 3
 _STALE_S = 120
+_FURTHEST_LIMIT_S = 30 * 86400
+_FAST_GROWERS_ADDED = 5
 _FILESYSTEMS_SHOWN, _FEWEST_OWNERS = 10, 3
 _WIDE_FROM_COLUMNS = 120
 _SHORTEST_NAME = 12
 # The kubelet gives no true size for these.
 _HIDDEN_KINDS = ("deleted_open", "hostpath", "pvc", "image_volume", "exited_rootfs", "shm", "pod_file")
+_LIMIT_NAMES = {
+    "sizeLimit": "its sizeLimit",
+    "request": "the claim's request",
+    "container": "the container's ephemeral-storage limit",
+    "pod": "the pod's ephemeral-storage limit",
+}
 # Each part has a shade as well as a colour, so that the bar reads the same in a pipe.
 _PARTS = (
     ("pods", "█", "cyan"),
@@ -37,8 +46,10 @@ def draw(console: Console, report: DiskReport, limit: int) -> None:
     if not report.owners:
         console.print(Text("No disk use by pods was found.", "dim"))
         return
-    _draw_owners(console, report.owners[:limit])
-    if rest := report.owners[limit:]:
+    fast = sorted((owner for owner in report.owners[limit:] if owner.grows_fast), key=by_growth)
+    added = fast[:_FAST_GROWERS_ADDED]
+    _draw_owners(console, [*report.owners[:limit], *added])
+    if rest := [owner for owner in report.owners[limit:] if owner not in added]:
         size = format_bytes(sum(owner.used_bytes for owner in rest))
         console.print(Text(f"and {len(rest)} more, with {size}; --limit shows them", "dim"))
 
@@ -49,8 +60,12 @@ def draw_fleet(
     reports: Mapping[str, DiskReport],
     owners_per_node: int | None,
     owners_in_all: int,
+    sort: str = "bytes",
 ) -> None:
-    """Draws the first filesystems, and then the largest owners on each of their nodes."""
+    """Draws the first filesystems, and then the largest owners on each of their nodes.
+
+    Owners that grow fast are added from any node. By growth, all nodes' owners are ranked together.
+    """
     shown, rest = filesystems[:_FILESYSTEMS_SHOWN], filesystems[_FILESYSTEMS_SHOWN:]
     if shown:
         print_lines(console, _filesystem_table(shown, console.width))
@@ -59,15 +74,42 @@ def draw_fleet(
             more = f"and {len(rest)} more, at most {fullest:.0%} full; --node or -o json shows them"
             console.print(Text(more, "dim"))
         console.print()
-    nodes = list(dict.fromkeys(node for node, _ in shown))
-    limit = owners_per_node or max(_FEWEST_OWNERS, owners_in_all // max(len(nodes), 1))
-    owners = [(node, owner) for node in nodes for owner in reports[node].owners[:limit]]
+    if sort == "growth":
+        owners, more = _fastest_owners(reports, owners_per_node, owners_in_all)
+    else:
+        nodes = list(dict.fromkeys(node for node, _ in shown))
+        limit = owners_per_node or max(_FEWEST_OWNERS, owners_in_all // max(len(nodes), 1))
+        owners, more = _largest_owners(reports, nodes, limit)
     if not owners:
         console.print(Text("No disk use by pods was found.", "dim"))
         return
     _draw_owners(console, [owner for _, owner in owners], [node for node, _ in owners])
-    if any(len(reports[node].owners) > limit for node in nodes):
-        console.print(Text(f"These are the {limit} largest of each node; --limit shows more.", "dim"))
+    if more:
+        console.print(Text(more, "dim"))
+
+
+def _by_growth(reports: Mapping[str, DiskReport], per_node: int | None = None) -> list[tuple[str, OwnerUse]]:
+    owners = [(node, owner) for node, report in reports.items() for owner in report.owners[:per_node]]
+    return sorted(owners, key=lambda each: by_growth(each[1]))
+
+
+def _fastest_owners(
+    reports: Mapping[str, DiskReport], per_node: int | None, in_all: int
+) -> tuple[list[tuple[str, OwnerUse]], str]:
+    """Returns the owners to show, and what to say if others are left out."""
+    owners = _by_growth(reports, per_node)[: None if per_node else in_all]
+    has_more = sum(len(report.owners) for report in reports.values()) > len(owners)
+    return owners, "These grow fastest; --limit shows more of each node." * has_more
+
+
+def _largest_owners(
+    reports: Mapping[str, DiskReport], nodes: Sequence[str], limit: int
+) -> tuple[list[tuple[str, OwnerUse]], str]:
+    owners = [(node, owner) for node in nodes for owner in reports[node].owners[:limit]]
+    fast = [each for each in _by_growth(reports) if each[1].grows_fast and each not in owners]
+    which = f"the {limit} largest of each node{', and those that grow fast' * bool(fast)}"
+    has_more = any(len(reports[node].owners) > limit for node in nodes)
+    return owners + fast[:_FAST_GROWERS_ADDED], f"These are {which}; --limit shows more." * has_more
 
 
 def _filesystem_table(filesystems: Sequence[tuple[str, FilesystemUse]], width: int) -> list[Line]:
@@ -75,7 +117,7 @@ def _filesystem_table(filesystems: Sequence[tuple[str, FilesystemUse]], width: i
     titles = [t for t in rows[0] if width >= _WIDE_FROM_COLUMNS or t not in ("FREE", "IMAGES", "UNEXPLAINED")]
     titles += ["AGE"] * any(use.age_s > _STALE_S for _, use in filesystems)
     for row, (_, use) in zip(rows, filesystems, strict=True):
-        row["AGE"] = _duration(use.age_s), "red" if use.age_s > _STALE_S else ""
+        row["AGE"] = format_span(use.age_s), "red" if use.age_s > _STALE_S else ""
     cells = [[(title, "bold dim") for title in titles], *([row[title] for title in titles] for row in rows)]
     # Names give way to the figures.
     excess = sum(len(text) for text, _ in aligned(cells, ())[0]) - width
@@ -102,7 +144,7 @@ def _filesystem_cells(node: str, use: FilesystemUse) -> dict[str, Cell]:
         "UNEXPLAINED": (format_bytes(use.unexplained_bytes), ""),
         "FULL IN": ("-", "dim")
         if use.full_in_s is None
-        else (_duration(use.full_in_s), "bold red" if use.full_in_s < 86400 else ""),
+        else (format_span(use.full_in_s), "bold red" if use.full_in_s < 86400 else ""),
     }
 
 
@@ -117,12 +159,13 @@ def _filesystem_lines(use: FilesystemUse, width: int) -> Iterator[Text]:
     if (inodes_full := inodes_ratio(use)) is not None:
         facts.append(Text(f"inodes {inodes_full:.0%}", _alarm(inodes_full)))
     if use.growth_bytes_per_s and abs(use.growth_bytes_per_s) >= 1:
-        sign = "+" if use.growth_bytes_per_s > 0 else ""
-        facts.append(Text(f"{sign}{format_bytes(use.growth_bytes_per_s)}/s"))
+        facts.append(Text(format_rate(use.growth_bytes_per_s)))
     if use.full_in_s is not None:
-        facts.append(Text(f"full in {_duration(use.full_in_s)}", "bold red" if use.full_in_s < 86400 else ""))
+        facts.append(
+            Text(f"full in {format_span(use.full_in_s)}", "bold red" if use.full_in_s < 86400 else "")
+        )
     if use.age_s > _STALE_S:
-        facts.append(Text(f"{_duration(use.age_s)} old", "red"))
+        facts.append(Text(f"{format_span(use.age_s)} old", "red"))
     yield Text(", ").join(facts)
 
     sizes = (use.pods_bytes, use.images_bytes, use.unexplained_bytes, use.available_bytes)
@@ -163,25 +206,31 @@ def _draw_owners(console: Console, owners: Sequence[OwnerUse], nodes: Sequence[s
         header.insert(2, Text("NODE", "bold dim"))
         for cells, node in zip(rows, nodes, strict=True):
             cells.insert(2, Text(fitted(printable(node), node_width)))
+    pod, name = len(header) - 2, len(header) - 1
+    if any(owner.growth_bytes_per_s is not None for owner in owners):
+        header.append(Text("GROWTH", "bold dim"))
+        for cells, owner in zip(rows, owners, strict=True):
+            cells.append(rate_cell(owner.growth_bytes_per_s))
     widths = [max(cell.cell_len for cell in column) for column in zip(header, *rows, strict=True)]
-    room = max(20, console.width - sum(widths[:-2]) - 2 * (len(widths) - 1))
-    widths[-2] = min(widths[-2], max(room - widths[-1], room * 3 // 5))
-    widths[-1] = min(widths[-1], room - widths[-2])
-    console.print(_row(header, widths))
+    room = max(20, console.width - sum(widths) + widths[pod] + widths[name] - 2 * (len(widths) - 1))
+    widths[pod] = min(widths[pod], max(room - widths[name], room * 3 // 5))
+    widths[name] = min(widths[name], room - widths[pod])
+    to_the_left = range(2, name + 1)
+    console.print(_row(header, widths, to_the_left))
     for cells, owner in zip(rows, owners, strict=True):
-        console.print(_row(cells, widths))
-        for detail in _details(owner):
-            console.print(
-                Padding(
-                    Text(printable(detail), "dim", overflow="fold"), (0, 0, 0, widths[0] + 2), expand=False
-                )
-            )
+        console.print(_row(cells, widths, to_the_left))
+        details = [(detail, "dim") for detail in _details(owner)]
+        if (limit := owner.next_limit) and limit.reached_in_s < _FURTHEST_LIMIT_S:
+            details.append((_forecast(limit), "bold red" if limit.reached_in_s < SOON_S else "dim"))
+        for detail, style in details:
+            text = Text(printable(detail), style, overflow="fold")
+            console.print(Padding(text, (0, 0, 0, widths[0] + 2), expand=False))
 
 
-def _row(cells: Sequence[Text], widths: Sequence[int]) -> Table:
+def _row(cells: Sequence[Text], widths: Sequence[int], to_the_left: range) -> Table:
     grid = Table.grid(padding=(0, 2))
     for index, width in enumerate(widths):
-        grid.add_column(width=width, justify="right" if index < 2 else "left", overflow="fold")
+        grid.add_column(width=width, justify="left" if index in to_the_left else "right", overflow="fold")
     grid.add_row(*cells)
     return grid
 
@@ -198,7 +247,7 @@ def _notes(owner: OwnerUse) -> Iterator[tuple[str, str]]:
     if owner.partial:
         yield ", partly measured", "yellow"
     if owner.age_s > _STALE_S:
-        yield f", {_duration(owner.age_s)} old", "red"
+        yield f", {format_span(owner.age_s)} old", "red"
 
 
 def _details(owner: OwnerUse) -> Iterator[str]:
@@ -209,14 +258,18 @@ def _details(owner: OwnerUse) -> Iterator[str]:
             yield f"└ and {owner.used_inodes - len(files)} more files"
     elif owner.exact_kind in _HIDDEN_KINDS and owner.path:
         yield f"└ {owner.path}" + (f", claim {owner.claim}" if owner.claim else "")
+    if owner.culprit_path and not files:
+        yield f"└ {'growing' if owner.grows_fast else 'largest'}: {owner.culprit_path}"
+
+
+def _forecast(limit: NextLimit) -> str:
+    what = f"{_LIMIT_NAMES.get(limit.kind, 'a limit')} of {format_bytes(limit.limit_bytes)}"
+    return (
+        f"└ reaches {what} in {format_span(limit.reached_in_s)}"
+        if limit.reached_in_s
+        else f"└ is past {what}"
+    )
 
 
 def _alarm(ratio: float) -> str:
     return "bold red" if ratio >= 0.9 else "yellow" if ratio >= 0.8 else ""
-
-
-def _duration(seconds: float) -> str:
-    for unit_s, unit in ((86400 * 365, "years"), (86400, "days"), (3600, "hours"), (60, "min")):
-        if seconds >= 2 * unit_s:
-            return f"{seconds / unit_s:.0f} {unit}"
-    return f"{seconds:.0f} s"
