@@ -156,17 +156,19 @@ def _add_cgroup(cgroup: CgroupSample, marks: _Marks, row: Row) -> None:
         row += (
             memory.usage_bytes, memory.working_set_bytes, memory.rss_bytes, memory.cache_bytes,
             memory.tmpfs_bytes, memory.mapped_file_bytes, memory.kernel_bytes, memory.swap_bytes,
-            memory.page_faults, memory.major_page_faults, memory.active_file_bytes,
-            memory.inactive_file_bytes, memory.refaults,
+            memory.page_faults, memory.major_page_faults, memory.refaults,
         )  # fmt: skip
     else:
-        row += (None,) * 13
+        row += (None,) * 11
     row += (activity.memory_peak_bytes, activity.oom_kills, activity.oom_group_kills)
     marks += (cgroup.inode, cgroup.limits, has_pressure := _has_pressure(cgroup))
     if has_pressure:
         for psi in (cgroup.cpu_psi or _NO_PSI, cgroup.memory_psi or _NO_PSI, cgroup.io_psi or _NO_PSI):
-            for stall in (psi.some, psi.full):
-                row += (stall.total_us // US_PER_MS, round(stall.avg10 * 100)) if stall else (None, None)
+            some, full = psi.some, psi.full
+            row += (
+                some.total_us // US_PER_MS if some else None,
+                full.total_us // US_PER_MS if full else None,
+            )
     for device in cgroup.io:
         marks += (device.major, device.minor)
         row += _device(device)

@@ -5,6 +5,7 @@ that differ from the base, and depends on no other block.
 """
 
 import math
+import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import accumulate
@@ -20,6 +21,7 @@ from nodeagent.model.value import Value
 
 # Every block needs its layouts, so they are stored a second time, too far away for one bad page to hit both.
 _COPY_AFTER_BYTES = 8192
+_GROUP_BYTES = 8192
 _LARGEST_DIFFERENCED = 2**62
 
 
@@ -33,7 +35,6 @@ class _StoredLayout(Value, frozen=True):
 
 
 class _StoredRun(Value, frozen=True):
-    layout_number: int
     first: int
     count: int
     changes: msgspec.Raw  # the numbers of the columns, and a packed column for each
@@ -44,11 +45,14 @@ class _StoredBlock(Value, frozen=True):
     times_us: Any  # a packed column
     monotonic_us: Any
     count: int
-    runs: list[_StoredRun]
+    # Each has its runs' layout numbers, and those runs compressed, so that one pod is read without the rest.
+    groups: list[tuple[list[int], memoryview]]
 
 
 _encode = msgspec.msgpack.Encoder().encode
 _decode_layouts = msgspec.msgpack.Decoder(list[_StoredLayout]).decode
+_decode_runs = msgspec.msgpack.Decoder(list[_StoredRun]).decode
+_decode_columns = msgspec.msgpack.Decoder(tuple[list[int], list[msgspec.Raw]]).decode
 _decode_block = msgspec.msgpack.Decoder(_StoredBlock).decode
 
 
@@ -94,7 +98,9 @@ class SegmentEncoder:
                 self._next_number += 1
                 new.append(subject)
             self._layouts[subject] = stored
-            runs.append(_StoredRun(stored.number, first, len(rows), _changes(rows, decode_row(stored.base))))
+            runs.append(
+                (stored.number, _StoredRun(first, len(rows), _changes(rows, decode_row(stored.base))))
+            )
 
         def record(type: RecordType, value: object) -> bytes:
             return encode_record(
@@ -110,13 +116,25 @@ class SegmentEncoder:
         due = {each: due_bytes for each, due_bytes in self._copies_due_bytes.items() if each in self._layouts}
         due |= dict.fromkeys(new, self._size_bytes + len(records) + _COPY_AFTER_BYTES)
         records += record(
-            RecordType.BLOCK, _StoredBlock(block.sequence, times_us, monotonic_us, len(block.times_s), runs)
+            RecordType.BLOCK,
+            _StoredBlock(block.sequence, times_us, monotonic_us, len(block.times_s), _grouped(runs)),
         )
         reached_bytes = self._size_bytes + len(records)
         records += layouts(RecordType.LAYOUTS_AGAIN, [each for each in due if due[each] <= reached_bytes])
         self._copies_due_bytes = {each: due[each] for each in due if due[each] > reached_bytes}
         self._size_bytes += len(records)
         return records
+
+
+def _grouped(runs: list[tuple[int, _StoredRun]]) -> list[tuple[list[int], memoryview]]:
+    groups, start, size_bytes = [], 0, 0
+    for end, (_, run) in enumerate(runs, 1):
+        size_bytes += len(run.changes)
+        if size_bytes >= _GROUP_BYTES or end == len(runs):
+            numbers, members = zip(*runs[start:end], strict=True)
+            groups.append((list(numbers), memoryview(zlib.compress(_encode(members)))))
+            start, size_bytes = end, 0
+    return groups
 
 
 def _changes(rows: list[bytes], base: Row) -> msgspec.Raw:
@@ -140,7 +158,7 @@ class _StoredRunReader:
 
     def row(self, index: int) -> Row:
         row = self._base[:]
-        for number, packed in self._changes.items():
+        for number, packed in zip(*decode_row(self._stored), strict=True):
             if isinstance(packed, list) and packed[0]:
                 row[number] = (row[number] or 0) + packed[0] * sum(packed[1 : index + 2])
             else:
@@ -150,11 +168,11 @@ class _StoredRunReader:
     def column(self, index: int) -> Sequence[int | None]:
         if (index := index % len(self._base)) not in self._changes:
             return [self._base[index]] * self.count
-        return unpack_column(self._changes[index], self._base[index], self.count)
+        return unpack_column(decode_row(self._changes[index]), self._base[index], self.count)
 
     @cached_property
-    def _changes(self) -> dict[int, Any]:
-        return dict(zip(*decode_row(self._stored), strict=True))
+    def _changes(self) -> dict[int, msgspec.Raw]:
+        return dict(zip(*_decode_columns(self._stored), strict=True))
 
 
 class SegmentDecoder:
@@ -180,8 +198,8 @@ class SegmentDecoder:
         unread = self._layouts(RecordType.LAYOUTS)
         ahead = next(unread, None)
         for span in spans:
-            stored = _decode_block(span.payload())
-            numbers = {run.layout_number for run in stored.runs}
+            stored = _decode_block(span.body)
+            numbers = {number for group, _ in stored.groups for number in group}
             loaded, highest = {number: loaded[number] for number in numbers & loaded.keys()}, max(numbers)
             while ahead and ahead.number <= highest:
                 if ahead.number in numbers:
@@ -191,7 +209,11 @@ class SegmentDecoder:
                 copies = (each for each in self._layouts(RecordType.LAYOUTS_AGAIN) if each.number in missing)
                 loaded |= dict.fromkeys(missing) | {each.number: _load(each, accept) for each in copies}
             runs = [
-                _StoredRunReader(found, run) for run in stored.runs if (found := loaded[run.layout_number])
+                _StoredRunReader(found, run)
+                for group, compressed in stored.groups
+                if any(map(loaded.get, group))
+                for number, run in zip(group, _decode_runs(zlib.decompress(compressed)), strict=True)
+                if (found := loaded[number])
             ]
             times_s, monotonic_s = (
                 [time_us / 1e6 for time_us in unpack_column(packed, 0, stored.count)]

@@ -14,12 +14,12 @@ NODE_KEY = "/"  # a pod's key is its UID, and any other cgroup's is its path
 NANOCORES_PER_UNIT = 10_000
 NS_PER_MS, US_PER_MS = 10**6, 1000
 
-PRESSURE_COLUMNS = ("some_ms", "some_avg10_hundredths", "full_ms", "full_avg10_hundredths")
+PRESSURE_COLUMNS = ("some_ms", "full_ms")  # for CPU, memory and I/O
 CGROUP_COLUMNS = (
     "cpu_rate", "cpu_ms", "periods", "throttled_periods", "throttled_ms", "run_queue_wait_ms",
     "usage_bytes", "working_set_bytes", "rss_bytes", "cache_bytes", "tmpfs_bytes", "mapped_file_bytes",
-    "kernel_bytes", "swap_bytes", "page_faults", "major_page_faults", "active_file_bytes",
-    "inactive_file_bytes", "refaults", "peak_bytes", "oom_kills", "oom_group_kills",
+    "kernel_bytes", "swap_bytes", "page_faults", "major_page_faults", "refaults", "peak_bytes",
+    "oom_kills", "oom_group_kills",
 )  # fmt: skip
 DEVICE_COLUMNS = ("read_bytes", "write_bytes", "reads", "writes")
 INTERFACE_COLUMNS = (

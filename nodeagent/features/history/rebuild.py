@@ -5,6 +5,8 @@ from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from nodeagent.features.history.blocks import Block, Run, Subject
 from nodeagent.features.history.layouts import (
     CGROUP_COLUMNS,
@@ -15,6 +17,7 @@ from nodeagent.features.history.layouts import (
     NANOCORES_PER_UNIT,
     NS_PER_MS,
     OWNER_COLUMNS,
+    PRESSURE_COLUMNS,
     US_PER_MS,
     CgroupLayout,
     FilesystemLayout,
@@ -155,15 +158,17 @@ class _Builder:
             return None
         (
             rate, cpu_ms, periods, throttled_periods, throttled_ms, waited_ms, *memory,
-            peak_bytes, oom_kills, oom_group_kills,
+            refaults, peak_bytes, oom_kills, oom_group_kills,
         ) = islice(values, len(CGROUP_COLUMNS))  # fmt: skip
-        stalls = [_psi(*islice(values, 4)) for _ in range(3)] if layout.has_pressure else []
+        stalls = (
+            [_psi(*islice(values, len(PRESSURE_COLUMNS))) for _ in range(3)] if layout.has_pressure else []
+        )
         io = tuple(DeviceIo(*device, *islice(values, len(DEVICE_COLUMNS))) for device in layout.devices)
         sample = self._cgroups[layout.path] = CgroupSample(
             layout.path, layout.inode, layout.created_s, self._time_s, self._monotonic_s,
             _scaled(cpu_ms, NS_PER_MS), _scaled(rate, NANOCORES_PER_UNIT),
             None if periods is None else Throttling(periods, throttled_periods, throttled_ms * NS_PER_MS),
-            None if memory[0] is None else Memory(*memory), io,
+            None if memory[0] is None else replace(Memory(*memory), refaults=refaults), io,
             Activity(None, None, None, peak_bytes, oom_kills, oom_group_kills, _scaled(waited_ms, NS_PER_MS)),
             Limits(*layout.limits), *stalls,
         )  # fmt: skip
@@ -207,14 +212,10 @@ class _Builder:
         )
 
 
-def _psi(some_ms: int | None, some_avg10: int, full_ms: int | None, full_avg10: int) -> Psi | None:
-    def pressure(total_ms: int | None, avg10_hundredths: int) -> Pressure | None:
-        # The longer averages aren't recorded, because the totals give them.
-        return (
-            None
-            if total_ms is None
-            else Pressure(total_ms * US_PER_MS, avg10_hundredths / 100, math.nan, math.nan)
-        )
-
-    some, full = pressure(some_ms, some_avg10), pressure(full_ms, full_avg10)
+def _psi(some_ms: int | None, full_ms: int | None) -> Psi | None:
+    """Returns the stalls' totals. Their averages aren't recorded, because the totals give them."""
+    some, full = (
+        None if total_ms is None else Pressure(total_ms * US_PER_MS, math.nan, math.nan, math.nan)
+        for total_ms in (some_ms, full_ms)
+    )
     return Psi(some, full) if some or full else None

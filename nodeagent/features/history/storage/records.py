@@ -13,7 +13,7 @@ _HEADER = struct.Struct("<BIqqI")  # type, length of the body, start and end in 
 
 class RecordType(IntEnum):
     LAYOUTS = 1
-    BLOCK = 2
+    BLOCK = 2  # it compresses its own parts
     NOTE = 3
     LAYOUTS_AGAIN = 4
 
@@ -23,16 +23,16 @@ class Record(NamedTuple):
     start_s: float
     end_s: float
     interval_s: float  # the sampler's
-    compressed: memoryview
+    body: memoryview
 
     def payload(self) -> bytes:
-        return zlib.decompress(self.compressed)
+        return bytes(self.body) if self.type == RecordType.BLOCK else zlib.decompress(self.body)
 
 
 def encode_record(
     type: RecordType, payload: bytes, start_s: float, end_s: float, interval_s: float = 0
 ) -> bytes:
-    body = zlib.compress(payload)
+    body = payload if type == RecordType.BLOCK else zlib.compress(payload)
     checked = _HEADER.pack(type, len(body), to_us(start_s), to_us(end_s), round(interval_s * 1000)) + body
     return _PREFIX.pack(_MAGIC, zlib.crc32(checked)) + checked
 
