@@ -17,6 +17,8 @@ OwnerKind = Literal[
     "shm",
     "pod_file",
 ]
+# The kinds whose owner is named after a container, and not after a volume.
+CONTAINER_KINDS = ("rootfs", "logs", "deleted_open", "image_volume", "exited_rootfs")
 
 
 class FsStats(Value, frozen=True):

@@ -51,7 +51,16 @@ class Subject:
         return ApiPod.from_manifest(facts.manifest) if facts and facts.manifest else None
 
 
-Accept = Callable[[Subject], bool]
+class Named(Protocol):
+    @property
+    def key(self) -> str: ...
+    @property
+    def namespace(self) -> str: ...
+    @property
+    def name(self) -> str: ...
+
+
+Accept = Callable[[Named], bool]  # tells which subjects to read
 
 
 class Run(Protocol):

@@ -77,7 +77,9 @@ def unpack_column(packed: Any, base: int | None, count: int) -> list[Any]:
     factor, *steps = packed
     if factor is None:
         return steps
-    return [(base or 0) + total * factor for total in accumulate(steps)]
+    return list(accumulate(steps if factor == 1 else [step * factor for step in steps], initial=base or 0))[
+        1:
+    ]
 
 
 class SegmentEncoder:
@@ -181,6 +183,8 @@ class SegmentDecoder:
     def __init__(self, content: bytes, *, is_of_minutes: bool) -> None:
         self._records = list(scan_records(content))
         self._is_of_minutes = is_of_minutes
+        self._accept: Accept | None = None
+        self._loaded: dict[int, _Loaded | None] = {}  # the last block's
 
     def spans(self) -> list[Record]:
         """Returns the records of the blocks, whose times can be read without decoding them."""
@@ -193,21 +197,20 @@ class SegmentDecoder:
 
     def blocks(self, spans: Iterable[Record], accept: Accept) -> Iterator[Block]:
         """Decodes those of `spans()` that are given, which must keep their order."""
-        loaded: dict[int, _Loaded | None] = {}  # None for a subject that isn't accepted
+        # None stands for a subject that isn't accepted.
+        loaded = self._loaded if accept is self._accept else {}
         # Numbers rise, and a subject is in every block from its first to its last, so one pass finds all.
         unread = self._layouts(RecordType.LAYOUTS)
-        ahead = next(unread, None)
         for span in spans:
             stored = _decode_block(span.body)
             numbers = {number for group, _ in stored.groups for number in group}
-            loaded, highest = {number: loaded[number] for number in numbers & loaded.keys()}, max(numbers)
-            while ahead and ahead.number <= highest:
-                if ahead.number in numbers:
-                    loaded[ahead.number] = _load(ahead, accept)
-                ahead = next(unread, None)
+            loaded = {number: loaded[number] for number in numbers & loaded.keys()}
             if missing := numbers - loaded.keys():
-                copies = (each for each in self._layouts(RecordType.LAYOUTS_AGAIN) if each.number in missing)
-                loaded |= dict.fromkeys(missing) | {each.number: _load(each, accept) for each in copies}
+                loaded |= _load(unread, missing, accept)
+            if missing := numbers - loaded.keys():  # a record is damaged, and the search for it passed others
+                loaded |= _load(self._layouts(RecordType.LAYOUTS_AGAIN), missing, accept)
+                unread = self._layouts(RecordType.LAYOUTS)
+            self._accept, self._loaded = accept, (loaded := dict.fromkeys(numbers) | loaded)
             runs = [
                 _StoredRunReader(found, run)
                 for group, compressed in stored.groups
@@ -233,6 +236,14 @@ def _subject(stored: _StoredLayout) -> Subject:
     return Subject(stored.key, stored.namespace, stored.name, bytes(stored.layout))
 
 
-def _load(stored: _StoredLayout, accept: Accept) -> _Loaded | None:
-    subject = _subject(stored)
-    return _Loaded(subject, decode_row(stored.base)) if accept(subject) else None
+def _load(layouts: Iterator[_StoredLayout], numbers: set[int], accept: Accept) -> dict[int, _Loaded | None]:
+    """Reads on until it has found all those numbers, or there are no more."""
+    found: dict[int, _Loaded | None] = {}
+    for stored in layouts:
+        if stored.number in numbers:
+            found[stored.number] = (
+                _Loaded(_subject(stored), decode_row(stored.base)) if accept(stored) else None
+            )
+            if len(found) == len(numbers):
+                break
+    return found

@@ -46,7 +46,9 @@ class Point(Value, frozen=True):
     io_pressure_ratio: float | None = None
     restarts: int | None = None
     oom_kills: int | None = None
-    cpu_total_s: float | None = None  # only for a pod that is starting or has ended, which has no rate
+    # Only for a pod that is starting or has ended, which has no sample: its cgroup's own records.
+    cpu_total_s: float | None = None
+    memory_peak_bytes: int | None = None  # with page cache
 
 
 class History(Value, frozen=True):

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from nodeagent.errors import InputError, NodeAgentError, describe
-from nodeagent.features.history.blocks import Accept, Block, Subject, is_gap
+from nodeagent.features.history.blocks import Accept, Block, Named, is_gap
 from nodeagent.features.history.hourly_use import decode_use
 from nodeagent.features.history.layouts import NANOCORES_PER_UNIT, NODE_KEY
 from nodeagent.features.history.model import ContainerUse, Gap, RecordedPod
@@ -147,7 +147,7 @@ def named(namespace: str, name: str) -> Accept:
     return lambda subject: subject.name == name and subject.namespace == namespace
 
 
-def _anything(subject: Subject) -> bool:
+def _anything(subject: Named) -> bool:
     return True
 
 

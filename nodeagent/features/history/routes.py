@@ -8,7 +8,7 @@ from werkzeug.exceptions import BadRequest
 
 from nodeagent.agent.frame import Frame
 from nodeagent.errors import InputError
-from nodeagent.features.history.blocks import Subject
+from nodeagent.features.history.blocks import Named
 from nodeagent.features.history.model import RecordedPods
 from nodeagent.features.history.query import HistoryQuery, read_history
 from nodeagent.features.history.reader import answering, recording_of
@@ -77,7 +77,7 @@ def routes(frame: Frame) -> list[Route]:
         if since_s > until_s:
             raise BadRequest("since: it is after the end")
 
-        def accept(pod: Subject) -> bool:
+        def accept(pod: Named) -> bool:
             return asked.get("namespace") in (None, pod.namespace) and asked.get("pod") in (None, pod.name)
 
         head = RecordedPodsSchema().to_json(RecordedPods(recording.node, ()))

@@ -41,6 +41,7 @@ class PointSchema(WireSchema):
     restarts = fields.Integer()
     oom_kills = fields.Integer()
     cpu_total_s = fields.Float(data_key="cpuTotalSeconds")
+    memory_peak_bytes = fields.Integer()
 
 
 class GapSchema(WireSchema):

@@ -119,10 +119,9 @@ def _columns(figure: _Figure, spans: list[tuple[Point, range]], axis: _Axis) -> 
 
 def _caption(figure: _Figure, points: list[Point], is_node: bool) -> str:
     columns = [column for column in map(figure.column, points) if column.value is not None]
-    total_s = points[-1].cpu_total_s if figure.title == "CPU" else None
-    facts = [] if total_s is None else [f"{total_s:.2f} s in all"]
     if not columns:
-        return ", ".join([*facts, "it ended before it had a rate"]) if facts else "not measured"
+        return _totals(figure, points[-1]) or "not measured"
+    facts = []
     if means := [mean for point in points if figure.mean and (mean := figure.mean(point)) is not None]:
         facts.append(f"mean {figure.label(sum(means) / len(means))}")
     facts.append(f"peak {figure.label(max(column.value or 0 for column in columns))}")
@@ -131,6 +130,15 @@ def _caption(figure: _Figure, points: list[Point], is_node: bool) -> str:
     facts += [f"{LIMIT_MARK * 2} {'capacity' if is_node else 'limit'} {figure.label(limit)}"] if limit else []
     throttled = max(point.throttled_ratio or 0 for point in points) if figure.title == "CPU" else 0
     return "  ".join([*facts, *[f"throttled in up to {throttled:.0%} of periods"] * (throttled >= 0.005)])
+
+
+def _totals(figure: _Figure, last: Point) -> str | None:
+    """Returns what is known of a pod that ended before it had been sampled."""
+    if figure.title == "CPU" and last.cpu_total_s is not None:
+        return f"{last.cpu_total_s:.2f} s in all; the pod ended before it had a rate"
+    if figure.title == "Memory" and last.memory_peak_bytes is not None:
+        return f"peak {format_bytes(last.memory_peak_bytes)}, with page cache"
+    return None
 
 
 def _time_labels(axis: _Axis) -> str:

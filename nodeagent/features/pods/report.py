@@ -20,12 +20,11 @@ from nodeagent.model.resources import (
     pod_requests,
 )
 from nodeagent.model.snapshot import Container, Pod, Snapshot
-from nodeagent.model.storage import PodStorage
+from nodeagent.model.storage import CONTAINER_KINDS, PodStorage
 from nodeagent.model.value import Value
 from nodeagent.sources.oom_log import LoggedKill
 
 HISTORY_SAMPLES = 20
-_CONTAINER_KINDS = ("rootfs", "logs", "deleted_open", "image_volume", "exited_rootfs")
 _NO_STORAGE = PodStorage()
 _NO_MEMORY = Memory(0)  # the report doesn't use the usage, and all else in it is unknown
 
@@ -285,9 +284,7 @@ def _pod_with_trends(found: PodUse, pod: Pod, moment: _Moment, history: Sequence
     containers = []
     for named, container in zip(found.containers, pod.containers, strict=True):
         own = [
-            owner.used_bytes
-            for owner in owners
-            if owner.name == named.name and owner.kind in _CONTAINER_KINDS
+            owner.used_bytes for owner in owners if owner.name == named.name and owner.kind in CONTAINER_KINDS
         ]
         use = replace(_with_cpu_trends(named.use, container.cgroup, moment, history), disk_bytes=_sum(own))
         containers.append(NamedUse(named.name, use))

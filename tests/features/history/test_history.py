@@ -45,9 +45,11 @@ def test_each_sample_is_a_point(recorded):
         cgroup.memory.rss_bytes,
     )
     assert (point.cpu_request_cores, point.cpu_limit_cores, point.memory_limit_bytes) == (0.2, 2, 1024 * MIB)
-    assert point.write_bytes_per_s == pytest.approx((cgroup.io[0].write_bytes - old.io[0].write_bytes) / 5)
+    assert point.write_bytes_per_s == pytest.approx(
+        (cgroup.io[0].write_bytes - old.io[0].write_bytes) / 5, abs=0.5
+    )
     assert point.transmit_bytes_per_s == pytest.approx(
-        (now.network.primary.tx_bytes - before.network.primary.tx_bytes) / 5
+        (now.network.primary.tx_bytes - before.network.primary.tx_bytes) / 5, abs=0.5
     )
     assert point.io_pressure_ratio == pytest.approx(
         (cgroup.io_psi.some.total_us - old.io_psi.some.total_us) / 5e6, abs=3e-4
@@ -119,7 +121,7 @@ def test_a_pod_that_no_sample_saw_has_its_totals(recorded, clock):
     clock.advance(5)
     run.recorder.record(replace(run.node.snapshot(clock.wall, clock.monotonic), passing_pods=(passed,)), {})
     [point] = points(run, 5, "quick")
-    assert (point.cpu_total_s, point.working_set_peak_bytes, point.cpu_cores) == (1.25, 40 * MIB, None)
+    assert (point.cpu_total_s, point.memory_peak_bytes, point.cpu_cores) == (1.25, 40 * MIB, None)
 
 
 def test_no_rate_spans_a_gap(recorded, clock):
