@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 
+from nodeagent.features.events.model import Event
 from nodeagent.model.value import Value
 
 # A histogram's buckets grow by this factor, so a percentile from any merge of them is within 1.5%.
@@ -60,6 +61,8 @@ class History(Value, frozen=True):
     namespace: str | None = None
     pod: str | None = None
     container: str | None = None
+    events: Sequence[Event] = ()  # the newest, oldest first
+    omitted_events: int | None = None
     points: Iterable[Point] = ()  # oldest first
 
 

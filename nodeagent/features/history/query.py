@@ -1,11 +1,14 @@
 """Answers a request for a history, for the route and for a copied recording alike."""
 
 import math
+from collections import deque
 from collections.abc import Iterator
 from itertools import chain
 from typing import NamedTuple
 
 from nodeagent.errors import InputError
+from nodeagent.features.events.model import GAP, Event
+from nodeagent.features.events.reader import recorded_events
 from nodeagent.features.history.blocks import Accept
 from nodeagent.features.history.layouts import NODE_KEY
 from nodeagent.features.history.model import History, Point
@@ -14,6 +17,7 @@ from nodeagent.features.history.series import points
 from nodeagent.model.times import format_time
 
 MOST_POINTS = 20_000  # a day of 5 s samples fits
+MOST_EVENTS = 200
 _DAY_S = 86400
 LONGEST_RANGE_S = 400 * _DAY_S
 _STEPS_S = (1, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600, 43200, _DAY_S)
@@ -62,10 +66,24 @@ def read_history(recording: Recording, query: HistoryQuery) -> tuple[History, It
     series = points(blocks, since_s, until_s, step_s, container)
     if (first := next(filter(None, series), None)) is None:
         raise _no_data(recording, query, accept)
-    gaps = recording.gaps(since_s, until_s)
-    return History(recording.node, since_s, until_s, step_s, gaps, namespace, pod, container), chain(
-        [first], series
+    gaps, (events, omitted) = recording.gaps(since_s, until_s), _newest_events(recording, query)
+    head = History(
+        recording.node, since_s, until_s, step_s, gaps, namespace, pod, container, events, omitted or None
     )
+    return head, chain([first], series)
+
+
+def _newest_events(recording: Recording, query: HistoryQuery) -> tuple[list[Event], int]:
+    """Returns the newest events of what is asked about, and how many more there are."""
+    newest: deque[Event] = deque(maxlen=MOST_EVENTS)
+    count = 0
+    for event in recorded_events(recording, query.since_s, query.until_s):
+        is_of_pod = (event.namespace, event.pod) == (query.namespace, query.pod)
+        is_of_container = not query.container or event.container in ("", query.container)
+        if event.type != GAP and (not query.pod or (is_of_pod and is_of_container)):
+            newest.append(event)
+            count += 1
+    return sorted(newest, key=lambda event: event.time_s), count - len(newest)
 
 
 def _no_data(recording: Recording, query: HistoryQuery, accept: Accept) -> NoDataError:

@@ -5,6 +5,7 @@ from typing import Any
 from marshmallow import EXCLUDE, Schema, ValidationError, fields, validate, validates_schema
 
 from nodeagent.config.declare import duration_s
+from nodeagent.features.events.schema import EventSchema
 from nodeagent.features.history.model import Gap, History, Point, RecordedPod, RecordedPods
 from nodeagent.formats.moments import Moment
 from nodeagent.formats.wire import Time, WireSchema
@@ -60,6 +61,8 @@ class HistorySchema(WireSchema):
     until_s = Time(required=True, data_key="until")
     step_s = fields.Float(required=True, data_key="stepSeconds")
     gaps = fields.List(fields.Nested(GapSchema), required=True)
+    events = fields.List(fields.Nested(EventSchema), required=True)
+    omitted_events = fields.Integer(metadata={"description": "Older events, beyond the newest 200."})
     points = fields.List(fields.Nested(PointSchema), required=True)  # last, because it is streamed
 
 

@@ -8,7 +8,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from nodeagent.client.views.lines import Line, print_lines
-from nodeagent.client.views.terminal import csv_text, format_bytes, make_console, printable
+from nodeagent.client.views.terminal import count_of, csv_text, format_bytes, make_console, printable
 from nodeagent.client.views.times import local_time, zone_name
 from nodeagent.features.history.chart import LIMIT_MARK, REQUEST_MARK, Column, chart_lines
 from nodeagent.features.history.model import History, Point
@@ -16,12 +16,19 @@ from nodeagent.features.history.schema import PointSchema
 
 _MARGIN, _WIDEST = 12, 160
 _PIPED_WIDTH = 100
+_EVENTS_LISTED = 10
 _LABEL_EVERY = 20  # columns
 _LONGEST_HOLD_S = 90  # a point fills the columns since the one before, if that was a minute's row at most
 
 
 def _millicores(cores: float) -> str:
     return f"{cores * 1000:.0f}m" if cores >= 0.00995 else f"{cores * 1000:.1f}m"
+
+
+def _disk_column(point: Point) -> Column:
+    if point.ephemeral_limit_bytes:  # it holds for only a part of the disk use
+        return Column(point.ephemeral_bytes, None, point.ephemeral_limit_bytes)
+    return Column(point.disk_bytes, None, point.disk_capacity_bytes)
 
 
 class _Figure(NamedTuple):
@@ -46,7 +53,7 @@ _FIGURES = (
     ),
     _Figure(
         "Disk",
-        lambda p: Column(p.disk_bytes, None, p.ephemeral_limit_bytes or p.disk_capacity_bytes),
+        _disk_column,
         None,
         format_bytes,
     ),
@@ -73,7 +80,10 @@ def draw(histories: Sequence[History]) -> None:
 def history_lines(history: History, width: int) -> Iterator[Line]:
     """Yields the charts, which cover only the time in which there are points."""
     points = sorted(history.points, key=lambda point: point.time_s)
-    axis = _Axis(points[0].time_s, points[-1].time_s, max(10, width - _MARGIN))
+    first_s, last_s = points[0].time_s, points[-1].time_s
+    # What ends a pod happens just after its last sample.
+    marked = [event for event in history.events if first_s <= event.time_s <= last_s + _LONGEST_HOLD_S]
+    axis = _Axis(first_s, max([last_s, *(event.time_s for event in marked)]), max(10, width - _MARGIN))
     name = "/".join(filter(None, [history.namespace, history.pod, history.container]))
     start, end = local_time(axis.start_s, with_date=True), local_time(axis.end_s, with_date=True)
     period = f"{start} to {end.removeprefix(start[:11])} {zone_name(axis.end_s)}"
@@ -88,13 +98,33 @@ def history_lines(history: History, width: int) -> Iterator[Line]:
         yield [(figure.title, "bold"), ("  " + _caption(figure, points, is_node=not name), "")]
         if any(column.value is not None for column in columns):
             yield from chart_lines(columns, figure.label, _MARGIN)
+    if marked:
+        marks = {axis.column_of(event.time_s): event.type[:1] for event in marked}
+        row = "".join(marks.get(column, " ") for column in range(axis.columns))
+        yield [("events".rjust(_MARGIN - 2) + "  ", "dim"), (printable(row), "bold red")]
     yield [(" " * _MARGIN + _time_labels(axis), "dim")]
     yield [(" " * _MARGIN + "Each column is the highest sample in its time.", "dim")]
+    if notes := list(_notes(history, axis)):
+        yield from [[], *notes]
+
+
+def _notes(history: History, axis: _Axis) -> Iterator[Line]:
+    """Yields a line for each gap, and for the newest events."""
+    times_s = [axis.start_s, axis.end_s, *(event.time_s for event in history.events)]
+    with_date = len({time.localtime(time_s)[:3] for time_s in times_s}) > 1
     for gap in history.gaps:
         if gap.end_s > axis.start_s and gap.start_s < axis.end_s:
-            yield [
-                (f"Nothing was recorded from {local_time(gap.start_s)} to {local_time(gap.end_s)}.", "yellow")
-            ]
+            start, end = local_time(gap.start_s, with_date), local_time(gap.end_s, with_date)
+            yield [(f"Nothing was recorded from {start} to {end}.", "yellow")]
+    if older := len(history.events[:-_EVENTS_LISTED]) + (history.omitted_events or 0):
+        yield [(f"`nodeagent events` lists {count_of(older, 'earlier event')}.", "dim")]
+    for event in history.events[-_EVENTS_LISTED:]:
+        what = printable(event.type), "bold red"
+        yield [
+            (local_time(event.time_s, with_date) + " ", ""),
+            what,
+            (" " + printable(event.description), ""),
+        ]
 
 
 def _spans(points: list[Point], history: History, axis: _Axis) -> Iterator[tuple[Point, range]]:

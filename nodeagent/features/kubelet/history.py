@@ -13,7 +13,8 @@ from msgspec.structs import replace
 
 from nodeagent.features.kubelet.owners import OwnedCgroup, owned_cgroups
 from nodeagent.model.container_info import ALL_STATS, Sample, StatsRequest
-from nodeagent.model.snapshot import Snapshot
+from nodeagent.model.snapshot import Snapshot, UserMetrics
+from nodeagent.model.summary import UserMetric
 from nodeagent.model.value import Value
 
 MAX_SAMPLES = 720  # an hour at the default interval; it bounds the memory at shorter ones
@@ -138,7 +139,16 @@ class History:
         self._view = self._view_before = HistoryView((), {})
 
     def add(self, snapshot: Snapshot) -> None:
-        samples = {owned.cgroup.path: _sample(owned, snapshot) for owned in owned_cgroups(snapshot)}
+        scraped = snapshot.user_metrics
+        samples = {  # without the path, which is the key and would add half to a sample's size
+            owned.cgroup.path: Sample(
+                replace(owned.cgroup, path=""),
+                owned.network,
+                owned.filesystems,
+                _user_metrics(owned, scraped) if scraped else (),
+            )
+            for owned in owned_cgroups(snapshot)
+        }
         group_by_path, paths = self._view.group_by_path, self._paths
         if samples.keys() != group_by_path.keys():
             group_by_path = _grouped(samples, group_by_path)
@@ -214,11 +224,9 @@ def _within_64_bits(value: object) -> object:
     return min(value, 2**64 - 1) if isinstance(value, int) else value
 
 
-def _sample(owned: OwnedCgroup, snapshot: Snapshot) -> Sample:
-    """Returns the cgroup's sample without its path, which is its key and would add half to its size."""
-    scraped = snapshot.user_metrics.get(owned.pod.uid) if owned.pod else None
-    user_metrics = scraped.of(owned.member) if scraped and owned.member else ()
-    return Sample(replace(owned.cgroup, path=""), owned.network, owned.filesystems, user_metrics)
+def _user_metrics(owned: OwnedCgroup, by_pod: Mapping[str, UserMetrics]) -> tuple[UserMetric, ...]:
+    scraped = by_pod.get(owned.pod.uid) if owned.pod else None
+    return scraped.of(owned.member) if scraped and owned.member else ()
 
 
 def _unpacked(path: str, raw: msgspec.Raw) -> Sample:

@@ -134,7 +134,7 @@ class OomCounter:
             api = snapshot.cluster.pods.get(uid)
             pod = live.get(uid)
             if len(tally.container_names) < len(tally.by_container):
-                tally.learn_names(_named_ids(pod, api, snapshot.runtime))
+                tally.learn_names(_named_ids(tally.by_container, pod, api, snapshot.runtime))
             if (
                 names := (pod and (pod.namespace, pod.name))
                 or in_runtime.get(uid)
@@ -145,10 +145,12 @@ class OomCounter:
                 del self._tallies[uid]
 
 
-def _named_ids(pod: Pod | None, api: ApiPod | None, runtime: RuntimeView) -> Iterator[tuple[str, str | None]]:
-    """Yields the id and name of each container that a source knows, ended ones included."""
+def _named_ids(
+    wanted: Iterable[str], pod: Pod | None, api: ApiPod | None, runtime: RuntimeView
+) -> Iterator[tuple[str, str | None]]:
+    """Yields the id and name of the containers that a source knows, ended ones included."""
     yield from ((container.id, container.name) for container in (pod.containers if pod else ()))
-    yield from ((container.id, container.name) for container in runtime.containers.values())
+    yield from ((id, runtime.containers[id].name) for id in wanted if id in runtime.containers)
     for status in api.container_statuses if api else ():
         for run in (status, (status.get("lastState") or {}).get("terminated") or {}):
             yield _bare_id(run.get("containerID") or ""), status.get("name")
