@@ -13,6 +13,8 @@ class Clock(Protocol):
 
 
 class SystemClock:
-    # The functions themselves, because the sampler asks for the time at every file that it reads.
-    wall_s = staticmethod(time.time)
-    monotonic_s = staticmethod(time.monotonic)
+    def wall_s(self) -> float:
+        return time.time()
+
+    def monotonic_s(self) -> float:
+        return time.monotonic()

@@ -76,7 +76,7 @@ def main():
     minutes, usage, summing_s = sum_up(content)
     blocks = [each for each in scan_records(content) if each.type == RecordType.BLOCK]
     recorded_s = sum(each.end_s - each.start_s + each.interval_s for each in blocks)
-    # Blocks grow with the time. Layouts and histograms are written once an hour, however much of it there was.
+    # Blocks grow with the time. Layouts and histograms are written once, however short the hour was.
     block_bytes, hourly_bytes = 0, len(usage)
     for record in scan_records(content + minutes):
         if record.type == RecordType.BLOCK:
@@ -88,7 +88,7 @@ def main():
     more_millicores = millicores - plain_millicores + summing_millicores
     value_bytes = day_bytes / 86400 * recorded_s
     print(
-        f"CPU     {millicores:.1f} against {plain_millicores:.1f} millicores, and {summing_millicores:.1f} to sum up"
+        f"CPU     {millicores:.1f} against {plain_millicores:.1f} millicores, plus {summing_millicores:.1f}"
     )
     print(f"memory  {mib:.1f} against {plain_mib:.1f} MiB")
     print(f"disk    {day_bytes / MIB:.1f} MiB a day, from {recorded_s:.0f} s")
