@@ -16,6 +16,7 @@ class Inventory:
         self.tree: PodTree | None = None
         self.pods: dict[CgroupDir, PodDir] = {}
         self.watch = CgroupWatch(hierarchy.mount)
+        self.changes = 0  # how often a pod's members have changed
         self._hierarchy = hierarchy
         self._members: dict[CgroupDir, Members] = {}
         self._changed: set[CgroupDir] = set()  # kept until listed, in case a listing fails
@@ -36,6 +37,7 @@ class Inventory:
             cgroup: members for cgroup, members in relisted.items() if members != self._members.get(cgroup)
         }
         self._members |= moved
+        self.changes += len(moved)
         # A directory that can't be listed looks empty, and inotify won't say when it can be.
         self._changed = {cgroup for cgroup, members in relisted.items() if not members}
         return set(moved)

@@ -48,6 +48,7 @@ class Collector:
         self._health = health
         self._clock = clock
         self._followed_paths: set[str] = set()
+        self._followed_counts = 0, 0
         host = HostRoot(settings.host_root)
         machine = MachineSource(host)
         self._network = NetworkSource(host, clock)
@@ -98,7 +99,7 @@ class Collector:
             node = self._node.collect(tree, network)
             cgroups = self._finish_cgroups(tree, node.cgroup) | {pod.cgroup.path: pod.cgroup for pod in pods}
             pods = self._with_run_queue_waits(pods, node, cgroups)
-        self._notice_container_changes(cgroups)
+        self._notice_container_changes(cgroups, pods)
         self._sample_health.report(node, pods, cgroups, tree)
         if self._pods:
             self._sample_health.report_containers(self._pods.unlisted.found, len(self._pods.sums))
@@ -138,7 +139,11 @@ class Collector:
             }
         return counted
 
-    def _notice_container_changes(self, cgroups: dict[str, CgroupSample]) -> None:
-        if cgroups.keys() != self._followed_paths:
-            self._followed_paths = set(cgroups)
+    def _notice_container_changes(self, cgroups: dict[str, CgroupSample], pods: tuple[Pod, ...]) -> None:
+        """Has the runtime asked again if a container has started or ended, even between two passes."""
+        changes = self.lifetimes.inventory.changes if self.lifetimes else 0
+        # Some runtimes keep the cgroup of a container that has exited.
+        counts = changes, sum([len(pod.containers) for pod in pods])
+        if counts != self._followed_counts or cgroups.keys() != self._followed_paths:
+            self._followed_paths, self._followed_counts = set(cgroups), counts
             self.runtime.refresh_soon()

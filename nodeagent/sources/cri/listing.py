@@ -35,14 +35,22 @@ async def list_runtime(client: CriClient, name: str, old: RuntimeView, clock: Cl
     sandboxes = {item.id: await _sandbox(client, item, old) for item in listed_sandboxes}
     # cri-dockerd and some CRI-O set-ups answer for containers but not for images.
     images = await _call_or_none(client, "ListImages")
-    filesystems = await _call_or_none(client, "ImageFsInfo")
-    return RuntimeView(
+    view = RuntimeView(
         name=name,
         listed_s=listed_s,
         # The same objects as before, so that readers can see at once that nothing has changed.
         sandboxes=old.sandboxes if sandboxes == old.sandboxes else sandboxes,
         containers=old.containers if containers == old.containers else containers,
         images=_images(images.images, old, clock.wall_s()) if images else (),
+    )
+    return await with_filesystems(client, view)
+
+
+async def with_filesystems(client: CriClient, view: RuntimeView) -> RuntimeView:
+    """Returns the view with the runtime's latest figures for its filesystems."""
+    filesystems = await _call_or_none(client, "ImageFsInfo")
+    return msgspec.structs.replace(
+        view,
         image_fs=_first_filesystem(filesystems.image_filesystems) if filesystems else None,
         container_fs=_first_filesystem(filesystems.container_filesystems) if filesystems else None,
     )

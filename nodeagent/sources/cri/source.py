@@ -3,6 +3,7 @@
 import asyncio
 import os
 import threading
+import time
 from contextlib import closing
 
 from grpclib import GRPCError
@@ -13,7 +14,8 @@ from nodeagent.errors import describe
 from nodeagent.model.runtime import RuntimeView
 from nodeagent.sources.backoff import Backoff
 from nodeagent.sources.cri.client import CALL_TIMEOUT_S, CriClient
-from nodeagent.sources.cri.listing import list_runtime
+from nodeagent.sources.cri.listing import list_runtime, with_filesystems
+from nodeagent.sources.cri.pace import ListingPace, has_lost_files
 from nodeagent.sources.host import HostRoot
 from nodeagent.sources.read_errors import is_gone, shortage_remedy
 from nodeagent.telemetry.health import Source
@@ -27,7 +29,7 @@ KNOWN_SOCKETS = (
     "/run/cri-dockerd.sock",
     "/run/containerd/containerd.sock",
 )
-_LIST_EVERY_S = 10  # as often as containerd measures its image filesystem
+_ASK_EVERY_S = 10  # as often as containerd measures its image filesystem
 _SHORTEST_GAP_S = 1
 _WITHOUT_IT = "exact creation times are unknown, and imageFs is summed from the layers on disk"
 
@@ -48,7 +50,7 @@ class RuntimeSource:
         self._clock = clock
         self._timeout_s = timeout_s
         self._view = RuntimeView()
-        self._backoff = Backoff(cap_s=_LIST_EVERY_S)
+        self._backoff = Backoff(cap_s=_ASK_EVERY_S)
         self._wanted = threading.Event()
         self._stopping = threading.Event()
 
@@ -118,12 +120,26 @@ class RuntimeSource:
 
     def _list_repeatedly(self, runner: asyncio.Runner, client: CriClient, socket: str) -> None:
         version = runner.run(client.call("Version"))
+        pace = ListingPace()
         while not self._stopping.is_set():
+            is_wanted = self._wanted.is_set()
             self._wanted.clear()
             with self._source.timed():
-                view = runner.run(list_runtime(client, version.runtime_name, self._view, self._clock))
+                view = runner.run(self._ask(client, version.runtime_name, pace, is_wanted))
             self._view = replace(view, socket=socket)
             self._source.ok(f"{version.runtime_name} {version.runtime_version} at {socket}")
             self._backoff.reset()
-            self._stopping.wait(_SHORTEST_GAP_S)
-            self._wanted.wait(_LIST_EVERY_S - _SHORTEST_GAP_S)
+            asked_s = time.monotonic()
+            if self._wanted.wait(_ASK_EVERY_S):
+                self._stopping.wait(asked_s + _SHORTEST_GAP_S - time.monotonic())
+
+    async def _ask(self, client: CriClient, name: str, pace: ListingPace, is_wanted: bool) -> RuntimeView:
+        """Returns a view with the filesystems' latest figures, and with new lists if they may differ."""
+        view, now_s = self._view, self._clock.monotonic_s()
+        if not (is_wanted or pace.is_due(now_s)):
+            view = await with_filesystems(client, view)
+            if not has_lost_files(self._view, view):
+                return view
+        listed = await list_runtime(client, name, view, self._clock)
+        pace.note(view, listed, now_s, was_wanted=is_wanted)
+        return listed
