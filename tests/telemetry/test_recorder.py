@@ -41,3 +41,12 @@ def test_it_flushes_in_the_background_and_loses_nothing_when_it_stops(registry):
     recorder.observe("cgroups", "error", 0.1)
     recorder.stop()
     assert (thread.is_alive(), recorded(registry, "error")) == (False, 1)
+
+
+def test_a_buffer_that_is_half_full_is_flushed_before_its_time(registry):
+    recorder = BufferedRecorder(registry, buffer_size=4, interval_s=3600)
+    recorder.start()
+    for _ in range(2):
+        recorder.observe("cgroups", "ok", 0.1)
+    wait_for(lambda: recorded(registry) == 2)
+    recorder.stop()
