@@ -23,13 +23,11 @@ _DEFAULT_IPV6_ROUTE_LINE = re.compile(rb"^0{32} 00 0{32} 00 \S{32} ([0-9a-f]{8})
 
 def parse_net_dev(raw: bytes) -> tuple[Interface, ...]:
     """Parses /proc/net/dev, whose lines hold `eth0: `, eight receive counters and eight transmit counters."""
-    return tuple(
-        [
-            Interface(name, *numbers(counters))
-            for raw_name, *counters in _NET_DEV_LINE.findall(b"\n" + raw)
-            if (name := _reported_name(raw_name))
-        ]
-    )
+    interfaces = []
+    for found in _NET_DEV_LINE.findall(b"\n" + raw):
+        if name := _reported_name(found[0]):
+            interfaces.append(Interface(name, *numbers(found[1:])))
+    return tuple(interfaces)
 
 
 @memo
@@ -64,6 +62,7 @@ class NetworkSource:
         if self._node_namespace is None and not host.prefix:
             self._node_namespace = own_namespace  # hidepid hides process 1
         self._links = None
+        self._ahead: dict[int, Network] = {}  # by pid
         if own_namespace is not None and own_namespace == self._node_namespace:
             # Imported here because netlink shows only our own namespace, and pyroute2 is large.
             from nodeagent.sources.netlink import NodeLinks
@@ -81,10 +80,23 @@ class NetworkSource:
                 raise
             return self._from_proc("/proc/self")  # a sandbox forbids netlink, or Linux is older than 4.7
 
+    def read_ahead(self, pids: Iterable[int]) -> None:
+        """Reads these processes' networks in one go, which is cheaper, for this pass's `of_processes`."""
+        self._ahead, texts = {}, []
+        prefix, wall_s = self._host.prefix, self._clock.wall_s
+        for pid in pids:
+            try:
+                texts.append((pid, _read_net_dev(f"{prefix}/proc/{pid}/net/dev"), wall_s()))
+            except OSError:  # `of_processes` meets it again
+                continue
+        for pid, text, time_s in texts:
+            if network := self._parsed(text, f"{prefix}/proc/{pid}", time_s):
+                self._ahead[pid] = network
+
     def of_processes(self, pids: Iterable[int]) -> Network | None:
         """Returns the network of the first of these processes that still exists."""
         for pid in pids:
-            if network := self._from_proc(f"{self._host.prefix}/proc/{pid}"):
+            if network := self._ahead.pop(pid, None) or self._from_proc(f"{self._host.prefix}/proc/{pid}"):
                 return network
         return None
 
@@ -97,9 +109,13 @@ class NetworkSource:
 
     def _from_proc(self, process_dir: str) -> Network | None:
         # The file is not kept open, because that would keep a pod's network namespace from ending.
-        interfaces = parse_net_dev(self.unreadable.read(_read_net_dev, f"{process_dir}/net/dev") or b"")
+        text = self.unreadable.read(_read_net_dev, f"{process_dir}/net/dev") or b""
+        return self._parsed(text, process_dir, self._clock.wall_s())
+
+    def _parsed(self, net_dev: bytes, process_dir: str, time_s: float) -> Network | None:
+        interfaces = parse_net_dev(net_dev)
         if len(interfaces) == 1 and interfaces[0].name == "eth0":
-            return Network(self._clock.wall_s(), interfaces, interfaces[0])
+            return Network(time_s, interfaces, interfaces[0])
         return self._network(interfaces, lambda: self._default_interface_of(process_dir))
 
     def _default_interface_of(self, process_dir: str) -> str | None:

@@ -1,12 +1,14 @@
 """Samples the cgroups of each pass, and forgets those that a pass leaves out."""
 
 from collections.abc import Callable, Mapping
+from itertools import chain
+from typing import NamedTuple, TypeVar
 
 from nodeagent.clock import Clock
 from nodeagent.model.cgroup import CgroupSample
 from nodeagent.sources.cgroup.counters import EVERY_KIND, IO, LIMITS, MEMORY_STALLS, OOMS, SWAP
 from nodeagent.sources.cgroup.hierarchy import CgroupDir, Hierarchy
-from nodeagent.sources.cgroup.kept import KeptFiles, descriptor_budget
+from nodeagent.sources.cgroup.kept import KeptFile, KeptFiles, descriptor_budget
 from nodeagent.sources.cgroup.layout import container_dirs
 from nodeagent.stats.followed import FollowedCgroup
 from nodeagent.stats.followed_pod import FollowedPod, PodSamples
@@ -16,6 +18,20 @@ __all__ = ["FULL_READ_EVERY_S", "CgroupSampler", "PodSamples"]
 
 ListMembers = Callable[[CgroupDir], Mapping[str, CgroupDir]]
 _SHOWN_BY_KUBEPODS = MEMORY_STALLS | OOMS | SWAP
+
+
+class _Alone(NamedTuple):
+    """A cgroup that no pod speaks for."""
+
+    cgroup: CgroupDir
+    followed: FollowedCgroup
+    turns: Turns
+
+    def close(self) -> None:
+        self.followed.close()
+
+
+_Followed = TypeVar("_Followed", FollowedPod, _Alone)
 
 
 class CgroupSampler:
@@ -28,7 +44,7 @@ class CgroupSampler:
         self._list_members = list_members or (lambda pod: container_dirs(hierarchy, pod.path))
         self._files = KeptFiles(hierarchy, descriptor_budget())
         self._pods: dict[str, FollowedPod] = {}  # these three are by path
-        self._others: dict[str, tuple[FollowedCgroup, Turns]] = {}
+        self._others: dict[str, _Alone] = {}
         self._samples: dict[str, CgroupSample] = {}
         self._kubepods: CgroupSample | None = None  # as of the last whole pass
         self._kubepods_path = ""
@@ -44,6 +60,8 @@ class CgroupSampler:
         self._kubepods_path = kubepods.path if kubepods else ""
         old, new = self._kubepods, self.read(kubepods) if kubepods else None
         self._suspected = _moved_below(old, new) if old and new else _SHOWN_BY_KUBEPODS
+        files = chain.from_iterable([pod.files_of_next_pass for pod in self._pods.values()])
+        KeptFile.read_ahead(files, self.clock)
 
     def end_pass(self) -> dict[str, CgroupSample]:
         """Returns what was read since the last call, by path."""
@@ -52,7 +70,7 @@ class CgroupSampler:
         for path in [path for path in self._pods if path not in samples]:
             self._pods.pop(path).close()
         for path in [path for path in self._others if path not in samples]:
-            self._others.pop(path)[0].close()
+            self._others.pop(path).close()
         return samples
 
     def read(self, cgroup: CgroupDir) -> CgroupSample | None:
@@ -65,10 +83,8 @@ class CgroupSampler:
 
     def read_pod(self, cgroup: CgroupDir, *, maybe_resized: bool, sandbox_id: str = "") -> PodSamples | None:
         """Samples a pod and its members, or returns None if it has gone."""
-        pod = self._pods.get(cgroup.path)
-        if pod is None or pod.cgroup != cgroup:
-            if pod:
-                pod.close()
+        pod = _kept(self._pods, cgroup)
+        if pod is None:
             pod = self._pods[cgroup.path] = FollowedPod(self._files, self.clock, cgroup)
         due = LIMITS * maybe_resized | IO * (not self.hierarchy.sums_up_io)
         found = pod.read(self._list_members(cgroup), due, self._suspected, sandbox_id)
@@ -80,16 +96,22 @@ class CgroupSampler:
 
     def _read_alone(self, cgroup: CgroupDir, due: int, *, is_member: bool) -> CgroupSample | None:
         """Samples a cgroup that no pod speaks for, so any of its figures may have moved."""
-        known = self._others.get(cgroup.path)
-        if known is None or known[0].cgroup != cgroup:
-            if known:
-                known[0].close()
+        alone = _kept(self._others, cgroup)
+        if alone is None:
             followed = FollowedCgroup(self._files, self.clock, cgroup, is_pod=False, is_member=is_member)
-            known = self._others[cgroup.path] = followed, Turns(cgroup.path)
-        followed, turns = known
-        if sample := followed.read(due | EVERY_KIND | turns.take(self.clock.monotonic_s())):
+            alone = self._others[cgroup.path] = _Alone(cgroup, followed, Turns(cgroup.path))
+        if sample := alone.followed.read(due | EVERY_KIND | alone.turns.take(self.clock.monotonic_s())):
             self._samples[sample.path] = sample
         return sample
+
+
+def _kept(by_path: dict[str, _Followed], cgroup: CgroupDir) -> _Followed | None:
+    """Returns what follows the cgroup. It closes and forgets what followed an earlier one of that path."""
+    known = by_path.get(cgroup.path)
+    if known is None or known.cgroup == cgroup:
+        return known
+    by_path.pop(cgroup.path).close()
+    return None
 
 
 def _moved_below(old: CgroupSample, new: CgroupSample) -> int:

@@ -1,7 +1,5 @@
 """Reads the slow-moving figures of /metrics/cadvisor, for a few cgroups in each pass."""
 
-import zlib
-
 from msgspec.structs import replace
 
 from nodeagent.clock import Clock
@@ -16,9 +14,10 @@ from nodeagent.sources.host import HostRoot, read_bytes
 from nodeagent.sources.machine_facts import read_machine_facts
 from nodeagent.sources.read_errors import UnreadableFiles
 from nodeagent.stats.descriptors import DescriptorCounter
+from nodeagent.stats.turns import ACTIVITY_EVERY_S, first_share
 from nodeagent.telemetry.health import Source
 
-BUSY_EVERY_S = 60
+BUSY_EVERY_S = ACTIVITY_EVERY_S
 # A cgroup that used no CPU started no thread and opened no file. Only its limits can have changed.
 IDLE_EVERY_S = 120
 MACHINE_EVERY_S = 300  # as the kubelet does
@@ -66,7 +65,7 @@ class DetailsCollector:
                 or cgroup.monotonic_s >= known.idle_due_s
                 or (cgroup.monotonic_s >= known.busy_due_s and cgroup.cpu_usage_ns != known.cpu_usage_ns)
             ):
-                known = self._followed[path] = self._follow(self._hierarchy, cgroup, is_new=known is None)
+                known = self._followed[path] = self._follow(self._hierarchy, cgroup, known)
             cgroups[path] = known.details
         if len(self._followed) > len(cgroups):
             self._followed = {path: self._followed[path] for path in cgroups}
@@ -78,21 +77,33 @@ class DetailsCollector:
         """Returns at once, because the first pass reads everything."""
         return True
 
-    def _follow(self, hierarchy: Hierarchy, cgroup: CgroupSample, *, is_new: bool) -> _Followed:
-        # The first period is cut short, by another share for each cgroup, so that no pass takes them all.
-        share = zlib.crc32(cgroup.path.encode()) / 2**32 if is_new else 1
-        busy_due_s, idle_due_s = (cgroup.monotonic_s + share * s for s in (BUSY_EVERY_S, IDLE_EVERY_S))
-        details = self._read(hierarchy, cgroup)
-        return _Followed(details, cgroup.inode, cgroup.cpu_usage_ns, busy_due_s, idle_due_s)
+    def _follow(self, hierarchy: Hierarchy, cgroup: CgroupSample, known: _Followed | None) -> _Followed:
+        now_s, share = cgroup.monotonic_s, 1 if known else first_share(cgroup.path)
+        last = known.details if known and known.inode == cgroup.inode else None
+        return _Followed(
+            self._read(hierarchy, cgroup, last),
+            cgroup.inode,
+            cgroup.cpu_usage_ns,
+            now_s + share * BUSY_EVERY_S,
+            now_s + share * IDLE_EVERY_S,
+        )
 
-    def _read(self, hierarchy: Hierarchy, cgroup: CgroupSample) -> CgroupDetails:
+    def _read(self, hierarchy: Hierarchy, cgroup: CgroupSample, last: CgroupDetails | None) -> CgroupDetails:
         path, member_pids = cgroup.path, cgroup.activity.pids
-        own_pids = _own_pids(hierarchy, path) if member_pids is None else None
+        threads = hierarchy.threads(path)
+        own_pids: tuple[int, ...] | None = None
+        if member_pids is None:
+            # A pod's cgroup has no process of its own, and one that joined it would add a thread.
+            is_still_empty = last and last.processes == 0 and threads is not None and threads == last.threads
+            own_pids = () if is_still_empty else _own_pids(hierarchy, path)
+        limit_hits = last.memory_limit_hits if last else None
+        if limit_hits is None or cgroup.limits.memory_bytes:  # it counts only the hits of its own limit
+            limit_hits = hierarchy.memory_limit_hits(path)
         details = CgroupDetails(
             cgroup.time_s,
             processes=None if own_pids is None else len(own_pids),
-            threads=hierarchy.threads(path),
-            memory_limit_hits=hierarchy.memory_limit_hits(path),
+            threads=threads,
+            memory_limit_hits=limit_hits,
         )
         if not self._in_full:
             return details

@@ -19,20 +19,21 @@ from nodeagent.sources.cgroup.counters import (
     open_counters,
 )
 from nodeagent.sources.cgroup.hierarchy import CgroupDir
-from nodeagent.sources.cgroup.kept import KeptFiles
+from nodeagent.sources.cgroup.kept import KeptFiles, Reading
 from nodeagent.sources.cgroup.processes import container_pids
 
 # The runtime sets a new cgroup's limits just after it makes the directory.
 _SETTLED_AFTER_S = 10
+_USAGE, _STALLS, _SANDBOXS_TURN = MEMORY | SWAP, IO_STALLS | MEMORY_STALLS, QUIET | TASKS | LIMITS
 
 
 class FollowedCgroup:
     """Keeps a cgroup's last sample, and the texts that tell whether it is out of date. Call `close`."""
 
     __slots__ = (
-        "_clock", "_cpu_text", "_hierarchy", "_is_member", "_left_unread", "_oom_text", "_read_s",
-        "_settled_s", "_stat_hash", "_usage_text", "cgroup", "counters", "has_memory_moved", "is_idle",
-        "is_routine", "sample",
+        "_clock", "_cpu_text", "_hierarchy", "_is_copy", "_is_member", "_left_unread", "_may_have_kills",
+        "_oom_text", "_read_s", "_settled_s", "_stat_hash", "_usage_text", "cgroup", "counters",
+        "has_memory_moved", "is_idle", "is_routine", "sample",
     )  # fmt: skip
 
     def __init__(
@@ -45,9 +46,12 @@ class FollowedCgroup:
         self.is_idle = False  # it had used no CPU
         self.has_memory_moved = False
         self.is_routine = False  # it wasn't read in full, and had neither gained nor lost its processes
-        self._hierarchy, self._clock, self._is_member = files.hierarchy, clock, is_member
+        self._hierarchy, self._is_member = files.hierarchy, is_member
+        self._is_copy = not files.hierarchy.is_the_kernels
+        self._clock = clock
         self._cpu_text = self._usage_text = self._oom_text = b""
         self._stat_hash = 0
+        self._may_have_kills = False  # its memory has moved since its OOM kills were read
         self._left_unread = 0  # the kinds that moved during the passes that `read_seldom` left out
         self._read_s = clock.monotonic_s()
         self._settled_s = self._read_s + _SETTLED_AFTER_S
@@ -60,38 +64,42 @@ class FollowedCgroup:
 
         `due` has the kinds of figure that may have moved, or whose turn it is. LIMITS reads everything.
         """
-        counters, old = self.counters, self.sample
-        cpu_text = counters.cpu.read()
-        was_idle, is_idle = self.is_idle, cpu_text == self._cpu_text
-        if old is None or due & LIMITS or self._read_s < self._settled_s or not cpu_text:
-            return self._read_in_full()
-        if is_idle and not self._hierarchy.is_the_kernels and counters.cpu.is_removed():
-            return self._read_in_full()
-        now_s, time_s = self._clock.monotonic_s(), self._clock.wall_s()
+        counters, old, last_read_s = self.counters, self.sample, self._read_s
+        cpu_text, now_s, time_s = cpu = counters.cpu.read_timed(self._clock)
+        is_idle = cpu_text == self._cpu_text
+        if old is None or due & LIMITS or last_read_s < self._settled_s or not cpu_text:
+            return self._read_in_full(cpu)
+        if self._is_copy and is_idle and counters.cpu.is_removed():
+            return self._read_in_full(cpu)
 
-        memory, usage_text = old.memory, counters.memory_usage.read()
-        has_moved = usage_text != self._usage_text or due & SWAP
-        if has_moved or due & MEMORY:
-            stat_text = counters.memory_stat.read()
-            if has_moved := has_moved or hash(stat_text) != self._stat_hash:
-                memory, self._stat_hash = counters.memory(usage_text, stat_text, due), hash(stat_text)
-            if memory is None:
-                return self._read_in_full()
+        memory, has_moved = old.memory, False
+        # The kernel adds a container's usage to its pod's at once. A copy is written one file after another.
+        if due & _USAGE or self._is_copy:
+            usage_text = counters.memory_usage.read()
+            has_moved = usage_text != self._usage_text or bool(due & SWAP)
+            if has_moved or due & MEMORY:
+                stat_text = counters.memory_stat.read()
+                if has_moved := has_moved or hash(stat_text) != self._stat_hash:
+                    memory = counters.memory(usage_text, stat_text, due)
+                    self._usage_text, self._stat_hash = usage_text, hash(stat_text)
+                    self._may_have_kills = True
+                if memory is None:
+                    return self._read_in_full(cpu)
 
-        has_stopped = is_idle and not was_idle
-        if has_stopped:  # what it did last is read then, which also tells whether its processes have gone
-            due |= QUIET | PEAK | TASKS | OOMS
-        activity, throttling, cpu_psi = old.activity, old.throttling, old.cpu_psi
-        usage_ns, user_ns, system_ns = old.cpu_usage_ns, activity.cpu_user_ns, activity.cpu_system_ns
-        if has_worked := has_stopped or not is_idle:
+        activity, throttling, limits, cpu_psi = old.activity, old.throttling, old.limits, old.cpu_psi
+        usage_ns = last_ns = old.cpu_usage_ns
+        user_ns, system_ns = activity.cpu_user_ns, activity.cpu_system_ns
+        if has_worked := not (is_idle and self.is_idle):
+            if is_idle:  # it has stopped: what it did last is read, and whether its processes have gone
+                due |= QUIET | PEAK | TASKS | OOMS
             usage_ns, user_ns, system_ns = counters.cpu_times(cpu_text, due)
-            if old.limits.cpu_quota_us:
+            if limits.cpu_quota_us:
                 throttling = counters.throttling(cpu_text)
-            if old.limits.memory_bytes:
+            if limits.memory_bytes:
                 last_text, self._oom_text = self._oom_text, counters.oom_events.read()
                 due |= OOMS * (last_text != self._oom_text)
         self.is_routine = True
-        if due & OOMS or (has_worked and due & (PEAK | TASKS)):
+        if due and (due & OOMS or (has_worked and due & (PEAK | TASKS))):
             activity = self._activity_with(due, activity, user_ns, system_ns)
         elif has_moved or user_ns != activity.cpu_user_ns or system_ns != activity.cpu_system_ns:
             peak_bytes = activity.memory_peak_bytes
@@ -104,37 +112,36 @@ class FollowedCgroup:
         io, memory_psi, io_psi = old.io, old.memory_psi, old.io_psi
         if due & IO:  # also if it is idle: writeback is charged long after the write
             io = self._hierarchy.io(old.path)
-        if due & (IO_STALLS | MEMORY_STALLS):
+        if due & _STALLS:
             cpu_psi, memory_psi, io_psi = self._hierarchy.pressure(old.path)
         elif cpu_psi:
             some = cpu_psi.some  # it is never below `full`, and its averages fall for minutes after a stall
             if (has_worked and due & QUIET) or (some and (some.avg10 or some.avg60 or some.avg300)):
                 cpu_psi = counters.cpu_pressure()
 
-        self.sample = CgroupSample(
+        sample = self.sample = CgroupSample(
             old.path, old.inode, old.created_s, time_s, now_s, usage_ns,
-            _nano_cores(old.cpu_usage_ns, usage_ns, now_s - self._read_s),
-            throttling, memory, io, activity, old.limits, cpu_psi, memory_psi, io_psi,
+            _nano_cores(last_ns, usage_ns, now_s - last_read_s),
+            throttling, memory, io, activity, limits, cpu_psi, memory_psi, io_psi,
         )  # fmt: skip
-        self.is_idle, self.has_memory_moved = is_idle, bool(has_moved)
-        self._cpu_text, self._usage_text, self._read_s = cpu_text, usage_text, now_s
-        return self.sample
+        self.is_idle, self.has_memory_moved = is_idle, has_moved
+        self._cpu_text, self._read_s = cpu_text, now_s
+        return sample
 
     def read_seldom(self, due: int, pod: CgroupSample) -> CgroupSample | None:
         """Samples a sandbox. While it is idle, it is read only when the pod's quiet files are."""
-        if self.sample is None or not self.is_idle or due & (QUIET | TASKS | LIMITS):
+        if self.sample is None or not self.is_idle or due & _SANDBOXS_TURN:
             due, self._left_unread = due | self._left_unread, 0
             return self.read(due)
         self._left_unread, self.is_routine = self._left_unread | due, True
         self.sample = replace(self.sample, time_s=pod.time_s, monotonic_s=pod.monotonic_s)
         return self.sample
 
-    def _read_in_full(self) -> CgroupSample | None:
+    def _read_in_full(self, cpu: Reading) -> CgroupSample | None:
         counters, files, old, (path, inode) = self.counters, self._hierarchy, self.sample, self.cgroup
-        if not files.is_the_kernels:
-            counters.close_removed()  # the files of a copy may have been replaced
-        cpu_text = counters.cpu.read()
-        now_s, time_s = self._clock.monotonic_s(), self._clock.wall_s()
+        if self._is_copy and counters.close_removed():  # its files have been replaced
+            cpu = counters.cpu.read_timed(self._clock)
+        cpu_text, now_s, time_s = cpu
         usage_ns, user_ns, system_ns = counters.cpu_times(cpu_text, EVERY_KIND)
         usage_text, stat_text = counters.memory_usage.read(), counters.memory_stat.read()
         memory = counters.memory(usage_text, stat_text, EVERY_KIND)
@@ -162,8 +169,9 @@ class FollowedCgroup:
         if self._is_member and due & (TASKS | OOMS):
             pids = container_pids(files, path)
             self.is_routine = bool(pids) == bool(old.pids)
-        # On cgroup v1 no parent counts the kills, so they share the peak's turn.
-        is_kills_turn = due & OOMS or files.version == 1
+        # On cgroup v1 no parent counts the kills, so they share the peak's turn. A kill frees memory.
+        is_kills_turn = due & OOMS or (files.version == 1 and (self._may_have_kills or self._is_copy))
+        self._may_have_kills = self._may_have_kills and not is_kills_turn
         kills = files.oom_kills(path) if is_kills_turn else (old.oom_kills, old.oom_group_kills)
         return Activity(user_ns, system_ns, pids, files.memory_peak_bytes(path), *kills)
 

@@ -7,7 +7,7 @@ from nodeagent.model.cgroup import CgroupSample
 from nodeagent.model.value import Value
 from nodeagent.sources.cgroup.counters import EVERY_KIND, IO, IO_STALLS, LIMITS, MEMORY, PEAK, QUIET, TASKS
 from nodeagent.sources.cgroup.hierarchy import CgroupDir
-from nodeagent.sources.cgroup.kept import KeptFiles
+from nodeagent.sources.cgroup.kept import KeptFile, KeptFiles
 from nodeagent.stats.followed import FollowedCgroup
 from nodeagent.stats.turns import Turns
 
@@ -24,20 +24,22 @@ class PodSamples(Value, frozen=True):
 class FollowedPod:
     """Keeps a pod's followed cgroups. Call `close`."""
 
-    __slots__ = ("_children", "_clock", "_files", "_members", "_moving", "_own", "_turns", "_witnessed")
+    __slots__ = (
+        "_children", "_clock", "_files", "_members", "_moving", "_own", "_sandbox_id", "_turns",
+        "_witnessed", "cgroup", "files_of_next_pass",
+    )  # fmt: skip
 
     def __init__(self, files: KeptFiles, clock: Clock, cgroup: CgroupDir) -> None:
+        self.cgroup = cgroup
         self._files, self._clock = files, clock
         self._own = FollowedCgroup(files, clock, cgroup, is_pod=True, is_member=False)
         self._members: dict[str, FollowedCgroup] = {}  # by id
         self._children: Mapping[str, CgroupDir] | None = None  # as of the last read that didn't fail
+        self.files_of_next_pass: tuple[KeptFile, ...] = ()  # those that `read` is sure to read
         self._turns = Turns(cgroup.path)
         self._witnessed = [0] * len(self._own.counters.witnesses)  # each text's hash
+        self._sandbox_id = ""
         self._moving = 0  # the kinds whose witnesses had changed when they were last read
-
-    @property
-    def cgroup(self) -> CgroupDir:
-        return self._own.cgroup
 
     def close(self) -> None:
         for followed in (self._own, *self._members.values()):
@@ -72,7 +74,17 @@ class FollowedPod:
                 samples[member_id] = sample
             is_routine = is_routine and member.is_routine and sample is not None
         self._children = children
+        if has_changed or sandbox_id != self._sandbox_id:
+            self._choose_files(sandbox_id)
         return PodSamples(pod, samples, is_routine)
+
+    def _choose_files(self, sandbox_id: str) -> None:
+        for file in self.files_of_next_pass:
+            file.forget_ahead()  # a sandbox may have been left unread
+        own = self._own.counters
+        of_containers = (member.counters.cpu for key, member in self._members.items() if key != sandbox_id)
+        self.files_of_next_pass = (own.cpu, own.memory_usage, own.memory_stat, *of_containers)
+        self._sandbox_id = sandbox_id
 
     def _follow(self, children: Mapping[str, CgroupDir]) -> None:
         for member_id, member in list(self._members.items()):

@@ -46,6 +46,7 @@ class PodCollector:
         self._log_names = log_names
         self._network = network
         self._previous: dict[str, Pod] = {}
+        self._network_pids: dict[str, int] = {}  # by UID: the process through which its network is read
         self._runtime = RuntimeView()
         self._sandboxes: dict[str, RuntimeSandbox] = {}
         self._settled: set[str] = set()  # the UIDs of pods whose members were all identified in that view
@@ -71,6 +72,8 @@ class PodCollector:
         if (runtime.containers, runtime.sandboxes) != (self._runtime.containers, self._runtime.sandboxes):
             self._sandboxes, self._settling = _current_sandboxes(runtime), set()
         self._runtime = runtime
+        self._network_pids = {uid: pid for uid, pid in self._network_pids.items() if uid in self._previous}
+        self._network.read_ahead(self._network_pids.values())
         by_name: dict[tuple[str, str], list[Pod]] = defaultdict(list)
         for directory in directories:
             pod = self._pod(directory, cluster.pods.get(directory.uid), node_network)
@@ -121,6 +124,9 @@ class PodCollector:
             known.api.host_network if known.api else bool(pids) and self._network.is_in_node_network(pids[0])
         )
         network = node_network if host_network else self._network.of_processes(pids)
+        self._network_pids.pop(directory.uid, None)
+        if pids and not host_network:
+            self._network_pids[directory.uid] = pids[0]
         started_s = _started_s(known, sandbox, containers, cgroup)
         return Pod(
             directory.uid,
@@ -137,12 +143,16 @@ class PodCollector:
 
     def _with_new_figures(self, pod: Pod, samples: PodSamples, node_network: Network | None) -> Pod:
         """Returns the previous pass's pod with this pass's figures, without identifying anything again."""
-        cgroups, sandbox = samples.members, pod.sandbox
-        containers = tuple([replace(member, cgroup=cgroups[member.id]) for member in pod.containers])
-        sandbox = replace(sandbox, cgroup=cgroups[sandbox.id]) if sandbox else None
-        pids = _first_pids((sandbox, *containers) if sandbox else containers)
+        cgroups, sandbox, containers = samples.members, pod.sandbox, []
+        for old in pod.containers:
+            containers.append(Container(old.id, old.name, old.image, old.created_s, cgroups[old.id]))
+        if sandbox:
+            sandbox = Container(sandbox.id, "", sandbox.image, sandbox.created_s, cgroups[sandbox.id])
+        pids = _first_pids([sandbox, *containers] if sandbox else containers)
         network = node_network if pod.host_network else self._network.of_processes(pids)
-        return replace(pod, cgroup=samples.pod, containers=containers, sandbox=sandbox, network=network)
+        return replace(
+            pod, cgroup=samples.pod, containers=tuple(containers), sandbox=sandbox, network=network
+        )
 
     def _with_strays(self, uid: str, samples: PodSamples, *, maybe_resized: bool) -> PodSamples:
         """Adds the pod's containers whose cgroups lie outside its own. On most nodes there are none."""
@@ -222,7 +232,9 @@ class PodCollector:
 def _first_pids(members: Sequence[Container]) -> Iterator[int]:
     """Yields a process of each member that has one, through which the pod's network can be read."""
     # CRI-O runs no process in the sandbox. A pid is 0 outside the reader's PID namespace.
-    return (pids[0] for member in members if (pids := member.pids) and pids[0])
+    for member in members:
+        if member.cgroup and (pids := member.cgroup.activity.pids) and pids[0]:
+            yield pids[0]
 
 
 def _current_sandboxes(runtime: RuntimeView) -> dict[str, RuntimeSandbox]:

@@ -15,6 +15,11 @@ _PERIODS = ((QUIET, QUIET_EVERY_S), (PEAK, ACTIVITY_EVERY_S), (LIMITS, FULL_READ
 _EARLY_S = 0.5  # a pass that comes a moment before a turn takes it, or the turn would be an interval late
 
 
+def first_share(path: str) -> float:
+    """Returns how much of a first period to wait. It differs by path, so that no pass takes every turn."""
+    return zlib.crc32(path.encode()) / 2**32
+
+
 class Turns:
     """The turns of one pod, or of one cgroup outside the pods."""
 
@@ -23,8 +28,7 @@ class Turns:
     def __init__(self, path: str) -> None:
         self.next_s = -math.inf  # until then, `take` has nothing to give
         self._due_s = [-math.inf] * len(_PERIODS)
-        # The first periods are cut short, differently for each path, so that no pass takes every pod's turn.
-        self._phase_s: float | None = FULL_READ_EVERY_S * zlib.crc32(path.encode()) / 2**32
+        self._phase_s: float | None = FULL_READ_EVERY_S * first_share(path)
 
     def take(self, now_s: float) -> int:
         """Returns the kinds whose turn it is, and starts their next periods."""

@@ -9,7 +9,7 @@ import pytest
 
 from nodeagent.sources.cgroup.kept import MOST_KEPT, descriptor_budget
 from nodeagent.stats.turns import ACTIVITY_EVERY_S, FULL_READ_EVERY_S, QUIET_EVERY_S
-from tests.support.node_tree import PSI, NodeTree
+from tests.support.node_tree import PSI, NodeTree, net_dev
 from tests.support.waiting import wait_for
 
 NO_PRESSURE = "some avg10=0.00 avg60=0.00 avg300=0.00 total=5\n"
@@ -320,3 +320,61 @@ def test_the_answers_are_whole_with_a_limit_of_1024_descriptors(tree, stepped, d
     assert sum(len(pod["containers"]) for pod in found.values() if pod["network"] and pod["memory"]) == count
     assert found[pods[-1].name]["containers"][0]["cpu"]["usageNanoCores"] == 10**9
     assert open_below(tree.path("/sys")) == []
+
+
+@pytest.fixture
+def agent_of_a_kernel(tree, web, api_server, stepped, monkeypatch):
+    """Like `agent`, but it takes the tree for the kernel's, in which a pod's memory includes its members'."""
+    monkeypatch.setattr(
+        os,
+        "statvfs",
+        lambda path, real=os.statvfs: _without_blocks(real(path), "/sys/fs/cgroup" in str(path)),
+    )
+    return stepped(kubeconfig=api_server.kubeconfig).step(20).step(FULL_READ_EVERY_S).step(0.001)
+
+
+def _without_blocks(space, is_cgroup):
+    return os.statvfs_result((*space[:2], 0, *space[3:])) if is_cgroup else space
+
+
+@pytest.mark.parametrize(
+    ("tree", "cpu", "usage"),
+    [(2, "cpu.stat", "memory.current"), (1, "cpuacct.usage", "memory.usage_in_bytes")],
+    indirect=["tree"],
+)
+def test_a_containers_memory_is_read_only_when_its_pods_has_moved(
+    tree, web, app, agent_of_a_kernel, monkeypatch, cpu, usage
+):
+    reads = Reads(monkeypatch, tree.path("/sys/fs/cgroup"))
+    agent_of_a_kernel.step(0.001)
+    assert reads.names_read(app) == {cpu}
+    assert {count for path, count in reads.read.items() if web.path in path} == {1}
+    for path in (web.path, app):
+        tree.cgroup_file(path, usage).write_text("2000\n")
+    assert agent_of_a_kernel.step(0.001).container()["memory"]["usageBytes"] == 2000
+
+
+@pytest.mark.parametrize("tree", [1], indirect=True)
+def test_oom_kills_without_a_limit_are_read_in_turn_after_memory_has_moved(
+    tree, web, app, agent_of_a_kernel, work, monkeypatch
+):
+    def kills_after(seconds):
+        work()
+        return agent_of_a_kernel.step(seconds).frame.sampler.latest().cgroups[app].activity.oom_kills
+
+    reads = Reads(monkeypatch, tree.path("/sys/fs/cgroup"))
+    assert kills_after(ACTIVITY_EVERY_S) == 0
+    assert "memory.oom_control" not in reads.names_read(app)
+    tree.cgroup_file(app, "memory.oom_control").write_text("oom_kill 1\n")
+    for path in (web.path, app):
+        tree.cgroup_file(path, "memory.usage_in_bytes").write_text("2000\n")
+    kills_after(0.001)
+    assert kills_after(ACTIVITY_EVERY_S) == 1
+
+
+def test_a_pods_network_is_read_once_in_a_pass_and_never_kept_open(tree, web, agent, monkeypatch):
+    path = f"/proc/{web.members[''].pid}/net/dev"
+    tree.write(path, net_dev(eth0=900))
+    reads = Reads(monkeypatch, tree.path("/proc"))
+    assert agent.step(0.001).pods()["web"]["network"]["rxBytes"] == 900
+    assert (reads.read[str(tree.path(path))], open_below(tree.path("/proc"))) == (1, [])

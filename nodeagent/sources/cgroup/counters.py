@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 
 from nodeagent.model.cgroup import Memory, Psi, Throttling
 from nodeagent.sources.cgroup import parse, v1, v2
-from nodeagent.sources.cgroup.kept import KeptFile, KeptFiles
+from nodeagent.sources.cgroup.kept import SHORT_BYTES, KeptFile, KeptFiles
 
 # All of it, in user mode and in the kernel, in nanoseconds.
 CpuTimes = tuple[int | None, int | None, int | None]
@@ -45,7 +45,7 @@ class Counters(ABC):
 
     @abstractmethod
     def cpu_times(self, cpu_text: bytes, due: int) -> CpuTimes:
-        """Returns the CPU times. Those of the two modes may lag by a tick unless `due` has QUIET."""
+        """Returns the CPU times. Those of the two modes may lag by a tick unless `due` has PEAK."""
 
     @abstractmethod
     def throttling(self, cpu_text: bytes) -> Throttling | None: ...
@@ -62,11 +62,12 @@ class Counters(ABC):
         for file in (*self._others, self.oom_events):
             file.close()
 
-    def close_removed(self) -> None:
-        """Closes the files of a copied tree that have been deleted, so that their successors are read."""
-        for file in self._all():
-            if file.is_removed():
-                file.close()
+    def close_removed(self) -> bool:
+        """Closes the deleted files of a copied tree, so that their successors are read. Says if any were."""
+        removed = [file for file in self._all() if file.is_removed()]
+        for file in removed:
+            file.close()
+        return bool(removed)
 
     def close(self) -> None:
         for file in self._all():
@@ -85,35 +86,39 @@ def open_counters(files: KeptFiles, path: str, *, is_pod: bool) -> Counters:
 
 
 class _CountersV1(Counters):
-    __slots__ = ("_cpu_modes", "_kernel_memory", "_modes_ns", "_modes_read_at_ns", "_throttling")
+    __slots__ = ("_cpu_modes", "_kernel_memory", "_modes_read_at_ns", "_system_ns", "_throttling", "_user_ns")
 
     def __init__(self, files: KeptFiles, hierarchy: v1.HierarchyV1, path: str, is_pod: bool) -> None:
         cpu, cpuacct, memory, blkio, pids = (
             files.directory(mount, path) for mount in hierarchy.counter_mounts
         )
-        self.cpu = KeptFile(files, cpuacct, "cpuacct.usage")
-        self.memory_usage = KeptFile(files, memory, "memory.usage_in_bytes")
+        self.cpu = KeptFile(files, cpuacct, "cpuacct.usage", SHORT_BYTES)
+        self.memory_usage = KeptFile(files, memory, "memory.usage_in_bytes", SHORT_BYTES)
         self.oom_events = KeptFile(files, memory, "memory.oom_control")
         witnesses = [(TASKS, pids, "pids.current"), *((IO, blkio, name) for name in hierarchy.io_witnesses)]
         self.witnesses = tuple(
-            (kind, KeptFile(files, *place, is_seldom_read=True)) for kind, *place in witnesses if is_pod
+            (kind, KeptFile(files, directory, name, is_seldom_read=True))
+            for kind, directory, name in witnesses
+            if is_pod
         )
-        self._cpu_modes = KeptFile(files, cpuacct, "cpuacct.stat")
-        self._modes_ns: tuple[int | None, int | None] = None, None
+        self._cpu_modes = KeptFile(files, cpuacct, "cpuacct.stat", SHORT_BYTES)
+        self._user_ns: int | None = None
+        self._system_ns: int | None = None
         self._modes_read_at_ns = 0  # the CPU counter at that time
         self._throttling = KeptFile(files, cpu, "cpu.stat")
         self.memory_stat = KeptFile(files, memory, "memory.stat")
-        self._kernel_memory = KeptFile(files, memory, "memory.kmem.usage_in_bytes")
+        self._kernel_memory = KeptFile(files, memory, "memory.kmem.usage_in_bytes", SHORT_BYTES)
         self._others = self._cpu_modes, self._throttling, self.memory_stat, self._kernel_memory
 
     def cpu_times(self, cpu_text: bytes, due: int) -> CpuTimes:
         usage_ns = parse.number(cpu_text)
         # The modes are counted in ticks, so less work than one of those hardly moves them.
-        if due & QUIET or not 0 <= (usage_ns or 0) - self._modes_read_at_ns < v1.NS_PER_TICK:
+        if due & PEAK or not 0 <= (usage_ns or 0) - self._modes_read_at_ns < v1.NS_PER_TICK:
             user, system = _V1_CPU_TIMES(self._cpu_modes.read())
-            self._modes_ns = user and user * v1.NS_PER_TICK, system and system * v1.NS_PER_TICK
+            self._user_ns = user and user * v1.NS_PER_TICK
+            self._system_ns = system and system * v1.NS_PER_TICK
             self._modes_read_at_ns = usage_ns or 0
-        return usage_ns, *self._modes_ns
+        return usage_ns, self._user_ns, self._system_ns
 
     def throttling(self, cpu_text: bytes) -> Throttling | None:
         return v1.parse_throttling(self._throttling.read())
@@ -128,7 +133,7 @@ class _CountersV2(Counters):
     def __init__(self, files: KeptFiles, path: str, is_pod: bool) -> None:
         directory = files.directory(files.hierarchy.mount, path)
         self.cpu = KeptFile(files, directory, "cpu.stat")
-        self.memory_usage = KeptFile(files, directory, "memory.current")
+        self.memory_usage = KeptFile(files, directory, "memory.current", SHORT_BYTES)
         self.oom_events = KeptFile(files, directory, "memory.events")
         self.witnesses = tuple(
             (kind, KeptFile(files, directory, name, is_seldom_read=True))

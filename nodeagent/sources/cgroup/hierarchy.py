@@ -119,7 +119,7 @@ class Hierarchy(ABC):
 
     def record(self, file_path: str) -> bytes:
         """Returns the text of a small file, which takes one read. It is empty if it can't be had."""
-        return self.record_at(os_path(file_path))
+        return self.unreadable.read(read_record, os_path(file_path)) or b""
 
     def record_at(self, real_path: str) -> bytes:
         """Reads like `record`, from a path that `os_path` has made."""

@@ -2,7 +2,9 @@
 
 import os
 import resource
+from collections.abc import Iterable
 
+from nodeagent.clock import Clock
 from nodeagent.file_names import os_path
 from nodeagent.sources.cgroup.hierarchy import RECORD_BYTES, Hierarchy
 from nodeagent.sources.read_errors import is_gone
@@ -11,6 +13,10 @@ from nodeagent.sources.read_errors import is_gone
 _RESERVED_DESCRIPTORS = 1024
 MOST_KEPT = 16384  # each takes 4.7 KiB of the kernel's memory
 _RESERVED_SHARE = 0.75
+# For a file of a few numbers. Python makes a buffer this small far quicker than malloc makes a larger one.
+SHORT_BYTES = 256
+
+Reading = tuple[bytes, float, float]  # a file's text, and the monotonic and the Unix time of the read
 
 
 def descriptor_budget() -> int:
@@ -37,28 +43,41 @@ class KeptFiles:
 class KeptFile:
     """One file of one cgroup. It is opened at the first read, and for each read once the budget is spent."""
 
-    __slots__ = ("_directory", "_fd", "_files", "_is_seldom_read", "_name")
+    __slots__ = ("_ahead", "_directory", "_fd", "_files", "_is_seldom_read", "_most_bytes", "_name")
 
-    def __init__(self, files: KeptFiles, directory: str, name: str, *, is_seldom_read: bool = False) -> None:
+    def __init__(
+        self,
+        files: KeptFiles,
+        directory: str,
+        name: str,
+        most_bytes: int = RECORD_BYTES,
+        *,
+        is_seldom_read: bool = False,
+    ) -> None:
         """A file that is seldom read stays open only while most of the budget is left."""
         self._is_seldom_read = is_seldom_read
         self._files = files
         self._directory = directory
         self._name = name
+        self._most_bytes = most_bytes
         self._fd = -1
+        self._ahead: Reading | None = None  # what the next read returns
 
     def read(self) -> bytes:
         """Returns the file's text, which is empty if it can't be had. Raises OSError in a shortage."""
+        if ahead := self._ahead:
+            self._ahead = None
+            return ahead[0]
         if self._fd >= 0:
             try:
-                return os.pread(self._fd, RECORD_BYTES, 0)
+                return os.pread(self._fd, self._most_bytes, 0)
             except OSError:  # opening it again tells why
                 self.close()
         files = self._files
         try:
             fd = os.open(self._directory + self._name, os.O_RDONLY)
             try:
-                text = os.read(fd, RECORD_BYTES)
+                text = os.read(fd, self._most_bytes)
             except OSError:
                 os.close(fd)
                 raise
@@ -70,11 +89,37 @@ class KeptFile:
             os.close(fd)
         return text
 
+    def read_timed(self, clock: Clock) -> Reading:
+        """Reads like `read`, and also says when the kernel gave the text."""
+        if ahead := self._ahead:
+            self._ahead = None
+            return ahead
+        return self.read(), clock.monotonic_s(), clock.wall_s()
+
+    @staticmethod
+    def read_ahead(files: Iterable["KeptFile"], clock: Clock) -> None:
+        """Reads the files that are open, for each one's next `read`, which must follow in the same pass.
+
+        A system call leaves the processor's caches cold for the Python code after it, so it is cheaper to
+        make the calls in one go than between the steps that use their results.
+        """
+        pread, monotonic_s, wall_s = os.pread, clock.monotonic_s, clock.wall_s
+        for file in files:
+            if file._fd >= 0:
+                try:
+                    file._ahead = pread(file._fd, file._most_bytes, 0), monotonic_s(), wall_s()
+                except OSError:  # `read` meets it again
+                    file._ahead = None
+
+    def forget_ahead(self) -> None:
+        self._ahead = None
+
     def is_removed(self) -> bool:
         """Returns whether an open file of a copied tree has been deleted. It would read as it last did."""
         return self._fd >= 0 and not os.fstat(self._fd).st_nlink
 
     def close(self) -> None:
+        self._ahead = None
         if self._fd >= 0:
             os.close(self._fd)
             self._fd = -1
