@@ -4,11 +4,12 @@ prometheus-client is some 40 times slower at this; a test has its parser read ou
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from itertools import compress
+from itertools import compress, starmap
 from typing import Literal
 
 import msgspec
 
+from nodeagent.formats.last_result import LastResult
 from nodeagent.model.memo import memo
 from nodeagent.model.value import Value
 
@@ -53,24 +54,29 @@ class Rows:
     def __init__(self, label_texts: Iterable[str], timestamps: Iterable[str] | None = None) -> None:
         self._heads = [f"{{{text}}} " if text else " " for text in label_texts]
         self._tails = ["\n"] * len(self._heads) if timestamps is None else [f"{at}\n" for at in timestamps]
+        self._further_heads: dict[tuple[str, ...], list[str]] = {}  # by the further labels
 
     def at(self, times_s: Iterable[float]) -> "Rows":
         """Returns the same rows, each with its Unix time as the timestamp."""
         times_ms = _comma_separated([int(time_s * 1000) for time_s in times_s])
         tails = f" {times_ms}\n".replace(",", "\n ").splitlines(keepends=True)
-        return _laid_out(self._heads, tails if times_ms else [])
+        return _laid_out(self._heads, tails if times_ms else [], self._further_heads)
 
     def only(self, wanted: Sequence[object]) -> "Rows":
         """Returns the rows whose item in `wanted` is true."""
-        return _laid_out(list(compress(self._heads, wanted)), list(compress(self._tails, wanted)))
+        return _laid_out(list(compress(self._heads, wanted)), list(compress(self._tails, wanted)), {})
 
     def each_with(self, *label_texts: str) -> "Rows":
         """Returns each row once for each of these further labels. The rows must have labels already."""
-        ends = [f",{text}}} " for text in label_texts]
-        starts = [head.removesuffix("} ") for head in self._heads]
-        return _laid_out(
-            [start + end for start in starts for end in ends], [tail for tail in self._tails for _ in ends]
-        )
+        heads = self._further_heads.get(label_texts)
+        if heads is None:
+            ends = [f",{text}}} " for text in label_texts]
+            starts = [head.removesuffix("} ") for head in self._heads]
+            heads = self._further_heads[label_texts] = [start + end for start in starts for end in ends]
+        tails = [""] * len(heads)
+        for index in range(len(label_texts)):
+            tails[index :: len(label_texts)] = self._tails
+        return _laid_out(heads, tails, {})
 
     def render(self, family: Family, values: Iterable[float | None]) -> str:
         """Renders a family with one value for each row.
@@ -84,7 +90,7 @@ class Rows:
             return ""
         rows, texts = self, numbers.split(",")
         if "n" in numbers:
-            known = [text != "null" for text in texts]
+            known = list(map("null".__ne__, texts))
             rows, texts = self.only(known), list(compress(texts, known))
         # Interleaved by slices and joined once, so that no Python code runs for each line.
         pieces = [family.name] * (4 * len(texts))
@@ -93,14 +99,20 @@ class Rows:
         return "".join(pieces)
 
 
+def rows_labelled(*names: str) -> Callable[[list[tuple[str, ...]]], Rows]:
+    """Returns a function from each row's label values to the rows, which keeps its last result."""
+    label_text = labeller(*names)
+    return LastResult(lambda values: Rows(starmap(label_text, values)))
+
+
 def _comma_separated(numbers: Sequence[float | None]) -> str:
     """Writes numbers as JSON does, which is valid here too, and several times faster than `repr`."""
     return msgspec.json.encode(numbers).decode()[1:-1]
 
 
-def _laid_out(heads: list[str], tails: list[str]) -> Rows:
+def _laid_out(heads: list[str], tails: list[str], further_heads: dict[tuple[str, ...], list[str]]) -> Rows:
     rows = Rows.__new__(Rows)
-    rows._heads, rows._tails = heads, tails
+    rows._heads, rows._tails, rows._further_heads = heads, tails, further_heads
     return rows
 
 

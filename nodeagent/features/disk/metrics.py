@@ -2,7 +2,7 @@
 
 from nodeagent.features.disk.model import DiskReport
 from nodeagent.formats.columns import gauges, render_columns, render_table
-from nodeagent.formats.prometheus import Family, Rows, labeller, labels, render
+from nodeagent.formats.prometheus import Family, labels, render, rows_labelled
 
 _OWNER = gauges(
     "nodeagent_pod_disk_",
@@ -29,11 +29,11 @@ _USED = Family(
     "nodeagent_filesystem_used_bytes", "gauge", "Used space by owner. The owners add up to the whole."
 )
 _CPU = Family("nodeagent_disk_cpu_seconds_total", "counter", "CPU that the disk process has used.")
-_owner_labels = labeller("namespace", "pod", "kind", "name")
+_owner_rows = rows_labelled("namespace", "pod", "kind", "name")
 
 
 def render_disk(report: DiskReport, cpu_s: float | None) -> str:
-    owners = Rows([_owner_labels(use.namespace, use.pod, use.exact_kind, use.name) for use in report.owners])
+    owners = _owner_rows([(use.namespace, use.pod, use.exact_kind, use.name) for use in report.owners])
     filesystems = [(labels(device=use.device, mountpoint=use.mount_point), use) for use in report.filesystems]
     used = [
         (f"{text},{labels(owner=owner)}", used_bytes, "")

@@ -1,6 +1,7 @@
 """Says whose each cgroup is, for the cAdvisor routes, which list cgroups and not pods."""
 
-from collections.abc import Iterator
+from itertools import filterfalse
+from operator import attrgetter
 
 from nodeagent.model.cgroup import CgroupSample
 from nodeagent.model.network import Network
@@ -18,30 +19,34 @@ class OwnedCgroup(Value, frozen=True):
     filesystems: tuple[FsStats, ...] = ()  # the node's, and a container's writable layer
 
 
-def owned_cgroups(snapshot: Snapshot) -> Iterator[OwnedCgroup]:
-    """Yields the node's cgroups, then each pod's. Those of containers that have stopped are left out."""
-    of_pods = {pod.cgroup.path for pod in snapshot.pods} | {
-        member.cgroup.path
-        for pod in snapshot.pods
-        for member in (pod.sandbox, *pod.containers)
-        if member and member.cgroup
-    }
-    for path, cgroup in snapshot.cgroups.items():
-        if path == "/":
-            node_fs = snapshot.storage.node_fs
-            yield OwnedCgroup(cgroup, None, None, snapshot.node.network, (node_fs,) if node_fs else ())
-        elif path not in of_pods and not is_of_a_pod(path):
-            yield OwnedCgroup(cgroup)
+_path_of = attrgetter("cgroup.path")
+
+
+def owned_cgroups(snapshot: Snapshot) -> list[OwnedCgroup]:
+    """Returns the node's cgroups, then each pod's. Those of containers that have stopped are left out."""
+    of_pods: list[OwnedCgroup] = []
+    storages = snapshot.storage.pods
     for pod in snapshot.pods:
         # The node's traffic under a pod's name would be counted again by every sum.
-        network = None if pod.host_network else pod.network
-        if pod.sandbox and pod.sandbox.cgroup:
-            yield OwnedCgroup(pod.cgroup, pod)
-            yield OwnedCgroup(pod.sandbox.cgroup, pod, pod.sandbox, network)
+        network, sandbox = None if pod.host_network else pod.network, pod.sandbox
+        if sandbox and sandbox.cgroup:
+            of_pods.append(OwnedCgroup(pod.cgroup, pod))
+            of_pods.append(OwnedCgroup(sandbox.cgroup, pod, sandbox, network))
         else:
-            yield OwnedCgroup(pod.cgroup, pod, None, network)
-        storage = snapshot.storage.pods.get(pod.uid)
+            of_pods.append(OwnedCgroup(pod.cgroup, pod, None, network))
+        storage = storages.get(pod.uid)
         for container in pod.containers:
             if container.cgroup:
                 layer = storage.rootfs.get(container.id) if storage else None
-                yield OwnedCgroup(container.cgroup, pod, container, None, (layer,) if layer else ())
+                of_pods.append(OwnedCgroup(container.cgroup, pod, container, None, (layer,) if layer else ()))
+    of_node = []
+    for path in filterfalse(set(map(_path_of, of_pods)).__contains__, snapshot.cgroups):
+        cgroup = snapshot.cgroups[path]
+        if path == "/":
+            node_fs = snapshot.storage.node_fs
+            of_node.append(
+                OwnedCgroup(cgroup, None, None, snapshot.node.network, (node_fs,) if node_fs else ())
+            )
+        elif not is_of_a_pod(path):
+            of_node.append(OwnedCgroup(cgroup))
+    return of_node + of_pods

@@ -6,7 +6,7 @@ from operator import attrgetter
 
 from nodeagent.features.pods.model import PodReport, PodUse, Use
 from nodeagent.formats.columns import gauges, render_table
-from nodeagent.formats.prometheus import Family, Rows, labeller
+from nodeagent.formats.prometheus import Family, Rows, rows_labelled
 
 _INFO = Family("nodeagent_pod_info", "gauge", "Always 1; the labels are there to join on.")
 _OOM_KILLS = Family(
@@ -22,8 +22,8 @@ _CPU_COUNTERS = {
 }
 _MEMORY_TYPES = ("anon", "cache", "tmpfs", "kernel")
 _bytes_by_type = attrgetter(*(f"{name}_bytes" for name in _MEMORY_TYPES))
-_pod_labels, _container_labels = labeller("namespace", "pod"), labeller("namespace", "pod", "container")
-_info_labels = labeller("namespace", "pod", "uid", "workload_kind", "workload_name", "qos_class")
+_pod_rows, _container_rows = rows_labelled("namespace", "pod"), rows_labelled("namespace", "pod", "container")
+_info_rows = rows_labelled("namespace", "pod", "uid", "workload_kind", "workload_name", "qos_class")
 
 
 class _Level:
@@ -60,13 +60,13 @@ _PODS, _CONTAINERS = _Level("nodeagent_pod_"), _Level("nodeagent_container_")
 
 def render_pods(report: PodReport) -> str:
     pods = report.pods
-    pod_rows, uses = Rows([_pod_labels(pod.namespace, pod.name) for pod in pods]), [pod.use for pod in pods]
-    container_rows = Rows(
-        [_container_labels(pod.namespace, pod.name, one.name) for pod in pods for one in pod.containers]
+    pod_rows, uses = _pod_rows([(pod.namespace, pod.name) for pod in pods]), [pod.use for pod in pods]
+    container_rows = _container_rows(
+        [(pod.namespace, pod.name, one.name) for pod in pods for one in pod.containers]
     )
     return "".join(
         [
-            Rows(map(_described, pods)).render(_INFO, [1] * len(pods)),
+            _info_rows(list(map(_described, pods))).render(_INFO, [1] * len(pods)),
             pod_rows.render(_OOM_KILLS, [use.oom_kills for use in uses]),
             _PODS.render(pod_rows, uses),
             _CONTAINERS.render(container_rows, [one.use for pod in pods for one in pod.containers]),
@@ -74,6 +74,6 @@ def render_pods(report: PodReport) -> str:
     )
 
 
-def _described(pod: PodUse) -> str:
+def _described(pod: PodUse) -> tuple[str, ...]:
     workload_kind, workload_name = pod.workload_kind or "", pod.workload_name or ""
-    return _info_labels(pod.namespace, pod.name, pod.uid, workload_kind, workload_name, pod.qos_class or "")
+    return pod.namespace, pod.name, pod.uid, workload_kind, workload_name, pod.qos_class or ""

@@ -7,6 +7,7 @@ import pytest
 
 from nodeagent.stats import descriptors
 from nodeagent.stats.details import BUSY_EVERY_S, IDLE_EVERY_S, MACHINE_EVERY_S
+from nodeagent.stats.turns import FULL_READ_EVERY_S
 from tests.support.cadvisor_files import add_cgroup_files, add_machine_files, add_process_files, set_threads
 from tests.support.node_tree import MEMORY_TOTAL_BYTES, NodeTree
 
@@ -266,3 +267,13 @@ def test_the_scrape_errors_say_when_the_node_cannot_be_read(tree, stepped):
     series = stepped().series(ROUTE)
     assert series["machine_scrape_error"] == series["container_scrape_error"] == [({}, 1)]
     assert "machine_memory_bytes" not in series
+
+
+def test_a_scrape_shows_the_limits_and_containers_that_changed_since_the_last(tree, pod, app, stepped):
+    agent = stepped()
+    assert row(agent, app.path)["spec_memory_limit_bytes"] == 0
+    tree.set_cgroup(app.path, limit=1 << 20)
+    assert row(agent.step(FULL_READ_EVERY_S), app.path)["spec_memory_limit_bytes"] == 1 << 20
+    tree.add_container(pod, "late")
+    rows = agent.step().series(ROUTE)["container_start_time_seconds"]
+    assert {labels["container"] for labels, _ in rows} == {"", "app", "late"}

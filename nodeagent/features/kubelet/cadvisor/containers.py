@@ -1,17 +1,17 @@
 """Renders the container_* families, which have a row for each cgroup, or for each of its devices."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
+from functools import cache, partial
 from itertools import compress
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from nodeagent.features.kubelet.cadvisor import families
 from nodeagent.features.kubelet.cadvisor.labels import cgroup_labels
 from nodeagent.features.kubelet.devices import device_namer
 from nodeagent.features.kubelet.owners import OwnedCgroup, owned_cgroups
+from nodeagent.formats.last_result import LastResult
 from nodeagent.formats.prometheus import Rows, labeller
 from nodeagent.model.cgroup import CgroupSample
-from nodeagent.model.details import CgroupDetails
 from nodeagent.model.snapshot import DiskCounters, Snapshot
 
 _TASK_STATES = [
@@ -25,6 +25,13 @@ _PAGE_FAULTS = [
 # A sandbox gets its cgroup only after its network, for which the kubelet waits up to four minutes.
 _CGROUP_MADE_WITHIN_S = 300
 _interface_label, _device_label = labeller("interface"), labeller("device")
+_RowsOf = Callable[[tuple[tuple[str, str], ...]], Rows]  # from each row's labels and a further one's value
+_interface_rows: _RowsOf = LastResult(
+    lambda keys: Rows(f"{text},{_interface_label(name)}" for text, name in keys)
+)
+_filesystem_rows: _RowsOf = LastResult(
+    lambda keys: Rows(f"{text},{_device_label(name)}" for text, name in keys)
+)
 
 
 class _Table(NamedTuple):
@@ -36,28 +43,69 @@ class _Table(NamedTuple):
 _Group = tuple[Sequence[families.Column], Callable[[], _Table]]
 
 
+class _Layout:
+    """The labels, and the figures without timestamps. They stay the same from one scrape to the next."""
+
+    def __init__(self, owned: list[OwnedCgroup], snapshot: Snapshot, key: object) -> None:
+        self.key = key
+        self.labels = [cgroup_labels(one, snapshot) for one in owned]
+        self.rows = rows = Rows(self.labels)
+        self._specs = (
+            (families.START_TIME, _Table(rows, [int(_started_s(one)) for one in owned])),
+            (families.LIMITS, _Table(rows, [one.cgroup.limits for one in owned])),
+        )
+
+    def render_specs(self, in_full: bool) -> Iterator[str]:
+        for group, (rows, items) in self._specs:
+            yield from (
+                rows.render(column.family, column.values_of(items)) for column in _wanted(group, in_full)
+            )
+
+
+def _layout_key(owned: list[OwnedCgroup], samples: list[CgroupSample], snapshot: Snapshot) -> object:
+    """Returns everything that a layout is made from, in columns, which are quicker to make than rows."""
+    members, pods, runtime = [one.member for one in owned if one.member], snapshot.pods, snapshot.runtime
+    return (
+        [sample.path for sample in samples],
+        [sample.created_s for sample in samples],
+        [sample.limits for sample in samples],
+        [(member.name, member.image, member.created_s) for member in members],
+        [(pod.namespace, pod.name, pod.started_s, pod.api) for pod in pods],
+        (runtime.name, runtime.containers, runtime.sandboxes),
+    )
+
+
 class _Cgroups:
     """Every cgroup, in lists of the same order, with the rows that most families share."""
 
+    _last_layout: ClassVar[_Layout | None] = None
+
     def __init__(self, snapshot: Snapshot) -> None:
-        self.owned = list(owned_cgroups(snapshot))
-        self.samples = [owned.cgroup for owned in self.owned]
-        self.labels = [cgroup_labels(owned, snapshot) for owned in self.owned]
-        self.details = [snapshot.details.cgroups.get(sample.path) for sample in self.samples]
-        self.untimed = Rows(self.labels)
-        self.sampled = self.untimed.at([sample.time_s for sample in self.samples])
+        self.owned = owned = owned_cgroups(snapshot)
+        self.samples = samples = [one.cgroup for one in owned]
+        layout, key = _Cgroups._last_layout, _layout_key(owned, samples, snapshot)
+        if layout is None or layout.key != key:
+            layout = _Cgroups._last_layout = _Layout(owned, snapshot, key)
+        self.layout, self.labels, self.untimed = layout, layout.labels, layout.rows
+        self.details = list(map(snapshot.details.cgroups.get, [sample.path for sample in samples]))
+        self.sampled = self.untimed.at([sample.time_s for sample in samples])
         self.detailed = _timed_by_items(self.untimed, self.details)
 
 
 def render_containers(snapshot: Snapshot, *, in_full: bool) -> Iterator[str]:
     """Yields a family at a time."""
     cgroups = _Cgroups(snapshot)
-    for groups_of in (_specs, _cpu, _memory, _processes, _network, _disks, _pressure):
+    yield from cgroups.layout.render_specs(in_full)
+    for groups_of in (_reservation, _cpu, _memory, _processes, _network, _disks, _pressure):
         for group, make_table in groups_of(cgroups, snapshot):
-            if columns := [column for column in group if in_full or column.is_common]:
+            if columns := _wanted(group, in_full):
                 rows, items = make_table()
                 if items:
                     yield from (rows.render(column.family, column.values_of(items)) for column in columns)
+
+
+def _wanted(group: Sequence[families.Column], in_full: bool) -> list[families.Column]:
+    return [column for column in group if in_full or column.is_common]
 
 
 def _present(rows: Rows, items: Sequence[Any]) -> _Table:
@@ -77,12 +125,14 @@ def _table_of(listed: Iterable[tuple[str, Any, float]]) -> _Table:
     return _Table(Rows(label_texts).at(times_s), items)
 
 
-def _specs(cgroups: _Cgroups, snapshot: Snapshot) -> Iterator[_Group]:
-    """Yields the families that have no timestamps."""
-    rows = cgroups.untimed
-    yield families.START_TIME, lambda: _Table(rows, [int(_started_s(owned)) for owned in cgroups.owned])
-    yield families.LIMITS, lambda: _Table(rows, [sample.limits for sample in cgroups.samples])
-    yield families.RESERVATION, lambda: _present(rows, cgroups.details)
+def _table_by(rows_of: _RowsOf, listed: Iterable[tuple[tuple[str, str], Any, float]]) -> _Table:
+    """Returns the table of rows that are given as (what `rows_of` takes, object, time)."""
+    keys, items, times_s = list(zip(*listed, strict=True)) or ((), (), ())
+    return _Table(rows_of(keys).at(times_s), items)
+
+
+def _reservation(cgroups: _Cgroups, snapshot: Snapshot) -> Iterator[_Group]:
+    yield families.RESERVATION, lambda: _present(cgroups.untimed, cgroups.details)
 
 
 def _started_s(owned: OwnedCgroup) -> float:
@@ -122,40 +172,42 @@ def _memory(cgroups: _Cgroups, snapshot: Snapshot) -> Iterator[_Group]:
 
 
 def _processes(cgroups: _Cgroups, snapshot: Snapshot) -> Iterator[_Group]:
-    counts, times_s = [], []
-    for sample, details in zip(cgroups.samples, cgroups.details, strict=True):
-        count, time_s = _process_count(sample, details)
-        counts.append(count)
-        times_s.append(time_s)
-    yield families.PROCESSES, lambda: _Table(cgroups.untimed.at(times_s), counts)
+    yield families.PROCESSES, lambda: _process_counts(cgroups)
     rows, items = cgroups.detailed
     yield families.DETAILS, lambda: cgroups.detailed
     yield families.ULIMITS, lambda: _Table(rows.each_with('ulimit="max_open_files"'), items)
     descriptors = (snapshot.details.descriptors.get(sample.path) for sample in cgroups.samples)
     yield families.DESCRIPTORS, lambda: _timed_by_items(cgroups.untimed, list(descriptors))
-    zeros = [0] * (len(counts) * len(_TASK_STATES))
+    zeros = [0] * (len(cgroups.samples) * len(_TASK_STATES))
     yield families.TASK_STATES, lambda: _Table(cgroups.sampled.each_with(*_TASK_STATES), zeros)
 
 
-def _process_count(sample: CgroupSample, details: CgroupDetails | None) -> tuple[int | None, float]:
-    """Returns the number of a cgroup's own processes, and when they were counted."""
-    if (pids := sample.activity.pids) is not None:
-        return len(pids), sample.time_s
-    return (details.processes, details.time_s) if details else (None, sample.time_s)
+def _process_counts(cgroups: _Cgroups) -> _Table:
+    """Returns the number of each cgroup's own processes, at the time when they were counted."""
+    counts: list[int | None] = []
+    times_s = []
+    for sample, details in zip(cgroups.samples, cgroups.details, strict=True):
+        if (pids := sample.activity.pids) is not None:
+            counts.append(len(pids))
+            times_s.append(sample.time_s)
+        else:
+            counts.append(details.processes if details else None)
+            times_s.append((details or sample).time_s)
+    return _Table(cgroups.untimed.at(times_s), counts)
 
 
 def _network(cgroups: _Cgroups, snapshot: Snapshot) -> Iterator[_Group]:
-    interfaces = (
-        (f"{text},{_interface_label(interface.name)}", interface, network.time_s)
+    listed = [
+        ((text, interface.name), interface, network.time_s)
         for text, owned in zip(cgroups.labels, cgroups.owned, strict=True)
         if (network := owned.network)
         for interface in network.interfaces
-    )
-    yield families.NETWORK, lambda: _table_of(interfaces)
+    ]
+    yield families.NETWORK, lambda: _table_by(_interface_rows, listed)
 
 
 def _disks(cgroups: _Cgroups, snapshot: Snapshot) -> Iterator[_Group]:
-    name_of = device_namer(snapshot.node.disks)
+    name_of = cache(device_namer(snapshot.node.disks))
 
     def on_device(text: str, number: str | None) -> str:
         return f"{text},{_device_label(name_of(number))}"
@@ -184,12 +236,13 @@ def _disks(cgroups: _Cgroups, snapshot: Snapshot) -> Iterator[_Group]:
         for operation, size_bytes in (("Read", io.read_bytes), ("Write", io.write_bytes))
     )
     yield families.BLOCK_IO, lambda: _table_of(transfers)
-    filesystems = (
-        (on_device(text, fs.device), fs, fs.time_s or snapshot.time_s)
+    filesystems = [
+        ((text, name_of(fs.device)), fs, fs.time_s or snapshot.time_s)
         for text, owned in zip(cgroups.labels, cgroups.owned, strict=True)
+        if owned.filesystems
         for fs in owned.filesystems
-    )
-    yield families.FILESYSTEM, lambda: _table_of(filesystems)
+    ]
+    yield families.FILESYSTEM, lambda: _table_by(_filesystem_rows, filesystems)
 
 
 def _disks_with_filesystems(snapshot: Snapshot) -> list[DiskCounters]:
