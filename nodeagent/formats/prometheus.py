@@ -3,7 +3,8 @@
 prometheus-client is some 40 times slower at this; a test has its parser read our text back.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence, Sized
+from functools import cached_property
 from itertools import compress, starmap
 from typing import Literal
 
@@ -83,20 +84,62 @@ class Rows:
 
         Unknown values and an empty family are omitted, and True is written as 1.
         """
+        return str(self.lines(family, values))
+
+    def lines(self, family: Family, values: Iterable[float | None]) -> "Lines":
+        """Returns what `render` does, as lines that have yet to be joined."""
         numbers = _comma_separated(list(values))
         if "e" in numbers:
             numbers = numbers.replace("true", "1").replace("false", "0")
         if not numbers.lstrip("nul,"):  # all are null, as NaN and the infinities are too
+            return Lines(family, self, "")
+        if "n" not in numbers:
+            return Lines(family, self, numbers)
+        texts = numbers.split(",")
+        known = list(map("null".__ne__, texts))
+        return Lines(family, self.only(known), ",".join(compress(texts, known)))
+
+    @cached_property
+    def size_bytes(self) -> int:
+        """The size of all the rows' labels and timestamps."""
+        heads: Iterable[Sized] = (
+            self._heads if all(map(str.isascii, self._heads)) else map(str.encode, self._heads)
+        )
+        return sum(map(len, heads)) + sum(map(len, self._tails))
+
+
+class Lines:
+    """A family's text, which `str` or `bytes` makes. `len` gives its size in bytes without making it.
+
+    The labels are nearly all of the text, and families share them, so this takes little memory.
+    """
+
+    __slots__ = ("_family", "_numbers", "_rows", "_size_bytes")
+
+    def __init__(self, family: Family, rows: Rows, numbers: str) -> None:
+        """Takes a number for each row, with commas between them, or none for an empty text."""
+        self._family, self._rows, self._numbers = family, rows, numbers
+        self._size_bytes = None if numbers else 0
+
+    def __len__(self) -> int:
+        if self._size_bytes is None:
+            family, commas = self._family, self._numbers.count(",")
+            names_bytes = len(family.header.encode()) + len(family.name) * (commas + 1)
+            self._size_bytes = names_bytes + self._rows.size_bytes + len(self._numbers) - commas
+        return self._size_bytes
+
+    def __str__(self) -> str:
+        if not self._numbers:
             return ""
-        rows, texts = self, numbers.split(",")
-        if "n" in numbers:
-            known = list(map("null".__ne__, texts))
-            rows, texts = self.only(known), list(compress(texts, known))
+        family, texts = self._family, self._numbers.split(",")
         # Interleaved by slices and joined once, so that no Python code runs for each line.
         pieces = [family.name] * (4 * len(texts))
         pieces[0] = family.header + family.name
-        pieces[1::4], pieces[2::4], pieces[3::4] = rows._heads, texts, rows._tails
+        pieces[1::4], pieces[2::4], pieces[3::4] = self._rows._heads, texts, self._rows._tails
         return "".join(pieces)
+
+    def __bytes__(self) -> bytes:
+        return str(self).encode()
 
 
 def rows_labelled(*names: str) -> Callable[[list[tuple[str, ...]]], Rows]:

@@ -4,7 +4,7 @@ import struct
 import threading
 import weakref
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 from wsgiref.types import WSGIEnvironment
@@ -13,12 +13,14 @@ from flask import Response, request
 from werkzeug.http import parse_accept_header
 
 from nodeagent.model.snapshot import Snapshot
+from nodeagent.server.pieces import Deferred, Piece
 
 LatestSnapshot = Callable[[], Snapshot]
-Content = bytes | Iterable[str]
+Content = bytes | Iterable[str | Deferred]
 
 _GZIP_LEVEL = 1  # a third of the default's time, for a body about a third larger
 _GZIP_FROM_BYTES = 512
+_DEFERRED_FROM_BYTES = 16 * 1024  # a smaller piece isn't worth a write of its own
 _GZIP_FORMAT, _RAW_FORMAT = 16 + zlib.MAX_WBITS, -zlib.MAX_WBITS
 _EMPTY_LAST_BLOCK = zlib.compress(b"", wbits=_RAW_FORMAT)
 _GZIP_HEADER = b"\x1f\x8b\x08\0\0\0\0\0\x04\xff"  # RFC 1952: deflated quickly, with no name or time
@@ -30,21 +32,23 @@ class Answer(NamedTuple):
     """The headers and the body of a 200."""
 
     headers: list[tuple[str, str]]
-    pieces: list[bytes]
+    pieces: list[Piece]
 
 
 class Body:
     """A body in the pieces in which it was rendered. Joining megabytes would cost as much as making them."""
 
     def __init__(self, content: Content) -> None:
-        self._pieces = [content] if isinstance(content, bytes) else list(map(str.encode, content))
+        self._pieces: list[Piece] = [content] if isinstance(content, bytes) else list(map(_as_piece, content))
+        self.has_deferred = not all(isinstance(piece, bytes) for piece in self._pieces)
+        self._was_sent = False
         self._size_bytes = sum(map(len, self._pieces))
         self._deflated: tuple[bytes, int] | None = None
-        self._compressing = threading.Lock()
+        self._making = threading.Lock()
 
     @property
     def plain(self) -> bytes:
-        return b"".join(self._pieces)
+        return b"".join(map(bytes, self._pieces))
 
     @property
     def gzipped(self) -> bytes:
@@ -57,16 +61,32 @@ class Body:
     def reply(self, content_type: str, suffix: bytes = b"") -> Response:
         """Returns the body and then `suffix` as a response, compressed if the request accepts that."""
         headers, pieces = self.answer(content_type, accepts_gzip(request.environ), suffix)
-        return Response(pieces, headers=headers)
+        return Response(list(map(bytes, pieces)), headers=headers)
 
-    def answer(self, content_type: str, with_gzip: bool, suffix: bytes = b"") -> Answer:
-        """Returns the body and then `suffix`. The body is compressed once, and only `suffix` each time."""
+    def answer(
+        self, content_type: str, with_gzip: bool, suffix: bytes = b"", *, may_defer: bool = False
+    ) -> Answer:
+        """Returns the body and then `suffix`. The body is compressed once, and only `suffix` each time.
+
+        Every piece is bytes, unless `may_defer` is set.
+        """
+        pieces: list[Piece]
         if with_gzip and self._size_bytes + len(suffix) >= _GZIP_FROM_BYTES:
-            headers, pieces = _GZIPPED, self._gzipped_with(suffix)
+            headers, pieces = _GZIPPED, [*self._gzipped_with(suffix)]
         else:
-            headers, pieces = _VARY, [*self._pieces, suffix]
+            headers, pieces = _VARY, [*self._plain_pieces(may_defer), suffix]
         length = str(sum(map(len, pieces)))
         return Answer([*headers.items(), ("Content-Type", content_type), ("Content-Length", length)], pieces)
+
+    def _plain_pieces(self, may_defer: bool) -> Sequence[Piece]:
+        """Only the first reader gets deferred pieces. The others share one copy, however slow they are."""
+        if self.has_deferred:
+            with self._making:
+                if self._was_sent or not may_defer:
+                    self._pieces, self.has_deferred = list(map(bytes, self._pieces)), False
+                self._was_sent = True
+                return self._pieces
+        return self._pieces
 
     def _gzipped_with(self, suffix: bytes) -> list[bytes]:
         """Returns one gzip member in pieces. Two members would be simpler, but some clients read only one."""
@@ -77,14 +97,20 @@ class Body:
 
     def _deflate(self) -> tuple[bytes, int]:
         """Returns the body as deflate blocks that more blocks can follow, and its CRC-32."""
-        with self._compressing:
+        with self._making:
             if self._deflated is None:
                 compressor, blocks, checksum = zlib.compressobj(_GZIP_LEVEL, wbits=_RAW_FORMAT), [], 0
-                for piece in self._pieces:
+                for piece in map(bytes, self._pieces):
                     blocks.append(compressor.compress(piece))
                     checksum = zlib.crc32(piece, checksum)
                 self._deflated = b"".join([*blocks, compressor.flush(zlib.Z_SYNC_FLUSH)]), checksum
             return self._deflated
+
+
+def _as_piece(content: str | Deferred) -> Piece:
+    if isinstance(content, str):
+        return content.encode()
+    return content if len(content) >= _DEFERRED_FROM_BYTES else bytes(content)
 
 
 class SnapshotBody:

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from typing import cast
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 from flask import Response
 
+from nodeagent.server.pieces import TAKES_DEFERRED
 from nodeagent.server.replies import Answer, SnapshotBody, accepts_gzip
 from nodeagent.stats.sampler import NoSampleError
 
@@ -40,9 +42,11 @@ class Shortcut:
             body, suffix = view.body.current(), view.suffix() if view.suffix else b""
         except Exception:  # noqa: BLE001 - Flask meets it again, and reports it as on any route
             return self._app(environ, start_response)
-        headers, pieces = body.answer(view.body.content_type, accepts_gzip(environ), suffix)
+        headers, pieces = body.answer(
+            view.body.content_type, accepts_gzip(environ), suffix, may_defer=TAKES_DEFERRED in environ
+        )
         start_response("200 OK", [*headers, NO_SNIFFING])
-        return pieces
+        return cast(list[bytes], pieces)  # WSGI allows only bytes, and any other server gets only those
 
     def view_for(self, environ: WSGIEnvironment) -> ScrapeView | None:
         """Returns the view of a request that takes the shortcut."""
@@ -57,7 +61,7 @@ class Shortcut:
             body, with_gzip = view.body.ready(), accepts_gzip(environ)
         except NoSampleError:
             return None
-        if body is None or (with_gzip and not body.is_compressed):
+        if body is None or (not body.is_compressed if with_gzip else body.has_deferred):
             return None
         headers, pieces = body.answer(view.body.content_type, with_gzip)
         return Answer([*headers, NO_SNIFFING], pieces)

@@ -40,3 +40,10 @@ def test_rows_can_be_picked_and_given_further_labels():
 @given(st.text() | st.text('\\"\n,{}=n# '))
 def test_a_labeller_escapes_as_labels_does(text):
     assert labeller("pod", "other")(text, "x") == labels(pod=text, other="x")
+
+
+@given(st.lists(st.tuples(st.text(), values | st.none() | st.booleans())))
+def test_lines_know_their_size_before_they_are_joined(samples):
+    rows = Rows(labels(pod=text) for text, _ in samples).at(range(len(samples)))
+    lines = rows.lines(Family("things", "gauge", "Thé things."), [value for _, value in samples])
+    assert len(lines) == len(bytes(lines))

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from itertools import groupby
-from typing import NamedTuple
+from typing import NamedTuple, cast
 from wsgiref.types import WSGIApplication, WSGIEnvironment
 
 import h11
@@ -25,6 +25,7 @@ from nodeagent.server.http import wsgi
 from nodeagent.server.http.channel import Channel
 from nodeagent.server.http.request_reader import RequestReader
 from nodeagent.server.http.slow_lane import SlowLane
+from nodeagent.server.pieces import TAKES_DEFERRED, Piece
 
 log = logging.getLogger(__name__)
 
@@ -149,6 +150,7 @@ class Connection:
         elif self._slow_lane.takes(environ):
             await self._answer_in_slow_lane(environ)
         else:
+            environ[TAKES_DEFERRED] = True
             with self._slow_lane.paused():
                 await self._run(wsgi.Call(self._app, environ), self._workers)
 
@@ -194,7 +196,7 @@ class Connection:
         """Sends a body in parts, and makes each only when the client has taken the one before."""
         # An HTTP/1.0 body has no last chunk to miss, so a clean close would pass for its end.
         self._channel.reset_on_close(True)
-        pieces = [self._head(reply), *self._framed([reply.body], is_end=False)]
+        pieces: list[Piece] = [self._head(reply), *self._framed([reply.body], is_end=False)]
         while True:
             async with asyncio.timeout(self._deadlines.reply_s):
                 await self._write(pieces)
@@ -215,17 +217,19 @@ class Connection:
             headers.append(("Connection", "close"))
         return self._reader.http.send(h11.Response(status_code=int(code), reason=reason, headers=headers))
 
-    def _framed(self, parts: list[bytes], is_end: bool) -> list[bytes]:
+    def _framed(self, parts: list[Piece], is_end: bool) -> list[Piece]:
         """Returns `parts`, not copied, between the bytes that HTTP puts around them."""
-        http, pieces = self._reader.http, []
+        http, pieces = self._reader.http, list[Piece]()
         for part in _small_ones_joined(parts):
-            pieces += http.send_with_data_passthrough(h11.Data(part)) or []
+            pieces += (
+                http.send_with_data_passthrough(h11.Data(cast(bytes, part))) or []
+            )  # it needs only the length
         return [*pieces, http.send(h11.EndOfMessage())] if is_end else pieces
 
-    async def _write(self, pieces: list[bytes]) -> None:
+    async def _write(self, pieces: list[Piece]) -> None:
         """Sends `pieces`. Raises TimeoutError once the client has held up the slow lane for too long."""
         for piece in _small_ones_joined(pieces):
-            await self._channel.write(piece, None if self._held_up_s is None else self._count_hold_up)
+            await self._channel.write(bytes(piece), None if self._held_up_s is None else self._count_hold_up)
         self.active_at_s = time.monotonic()
 
     def _count_hold_up(self, waited_s: float) -> None:
@@ -235,10 +239,14 @@ class Connection:
                 raise TimeoutError
 
 
-def _small_ones_joined(pieces: Iterable[bytes]) -> Iterator[bytes]:
+def _small_ones_joined(pieces: Iterable[Piece]) -> Iterator[Piece]:
     """Yields the same bytes in fewer pieces, none of them empty."""
-    for is_small, run in groupby(filter(None, pieces), lambda piece: len(piece) < _JOIN_BELOW_BYTES):
+    for is_small, run in groupby(filter(None, pieces), _is_small):
         if is_small:
-            yield b"".join(run)
+            yield b"".join(map(bytes, run))
         else:
             yield from run
+
+
+def _is_small(piece: Piece) -> bool:
+    return isinstance(piece, bytes) and len(piece) < _JOIN_BELOW_BYTES

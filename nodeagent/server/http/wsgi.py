@@ -12,6 +12,8 @@ from wsgiref.types import WSGIApplication, WSGIEnvironment
 import h11
 from werkzeug.exceptions import BadRequest
 
+from nodeagent.server.pieces import Piece
+
 PART_BYTES = 64 * 1024
 
 
@@ -19,7 +21,7 @@ class Reply(NamedTuple):
     status: str  # such as "200 OK"
     headers: list[tuple[str, str]]
     body: bytes
-    rest: Sequence[bytes] = ()  # further pieces of the body, which are sent without being joined
+    rest: Sequence[Piece] = ()  # further pieces of the body, which are sent without being joined
 
 
 def make_environ(request: h11.Request, scheme: str) -> WSGIEnvironment:
@@ -66,7 +68,7 @@ def call(app: WSGIApplication, environ: WSGIEnvironment) -> Reply:
     """Returns the application's whole reply."""
     running = Call(app, environ)
     reply = running.start()
-    parts = [reply.body, *reply.rest]
+    parts = [reply.body, *map(bytes, reply.rest)]
     while not running.is_finished:
         parts.append(running.read())
     return reply._replace(body=b"".join(parts), rest=())

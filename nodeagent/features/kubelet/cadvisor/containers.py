@@ -10,7 +10,7 @@ from nodeagent.features.kubelet.cadvisor.labels import cgroup_labels
 from nodeagent.features.kubelet.devices import device_namer
 from nodeagent.features.kubelet.owners import OwnedCgroup, owned_cgroups
 from nodeagent.formats.last_result import LastResult
-from nodeagent.formats.prometheus import Rows, labeller
+from nodeagent.formats.prometheus import Lines, Rows, labeller
 from nodeagent.model.cgroup import CgroupSample
 from nodeagent.model.snapshot import DiskCounters, Snapshot
 
@@ -44,22 +44,21 @@ _Group = tuple[Sequence[families.Column], Callable[[], _Table]]
 
 
 class _Layout:
-    """The labels, and the figures without timestamps. They stay the same from one scrape to the next."""
+    """The labels, and the families without timestamps. They stay the same from one scrape to the next."""
 
     def __init__(self, owned: list[OwnedCgroup], snapshot: Snapshot, key: object) -> None:
         self.key = key
         self.labels = [cgroup_labels(one, snapshot) for one in owned]
         self.rows = rows = Rows(self.labels)
-        self._specs = (
-            (families.START_TIME, _Table(rows, [int(_started_s(one)) for one in owned])),
-            (families.LIMITS, _Table(rows, [one.cgroup.limits for one in owned])),
+        tables: tuple[tuple[Sequence[families.Column], Sequence[Any]], ...] = (
+            (families.START_TIME, [int(_started_s(one)) for one in owned]),
+            (families.LIMITS, [one.cgroup.limits for one in owned]),
         )
-
-    def render_specs(self, in_full: bool) -> Iterator[str]:
-        for group, (rows, items) in self._specs:
-            yield from (
-                rows.render(column.family, column.values_of(items)) for column in _wanted(group, in_full)
-            )
+        self.specs = [
+            (column, rows.lines(column.family, column.values_of(items)))
+            for group, items in tables
+            for column in group
+        ]
 
 
 def _layout_key(owned: list[OwnedCgroup], samples: list[CgroupSample], snapshot: Snapshot) -> object:
@@ -92,20 +91,16 @@ class _Cgroups:
         self.detailed = _timed_by_items(self.untimed, self.details)
 
 
-def render_containers(snapshot: Snapshot, *, in_full: bool) -> Iterator[str]:
+def container_lines(snapshot: Snapshot, *, in_full: bool) -> Iterator[Lines]:
     """Yields a family at a time."""
     cgroups = _Cgroups(snapshot)
-    yield from cgroups.layout.render_specs(in_full)
+    yield from (lines for column, lines in cgroups.layout.specs if in_full or column.is_common)
     for groups_of in (_reservation, _cpu, _memory, _processes, _network, _disks, _pressure):
         for group, make_table in groups_of(cgroups, snapshot):
-            if columns := _wanted(group, in_full):
+            if columns := [column for column in group if in_full or column.is_common]:
                 rows, items = make_table()
                 if items:
-                    yield from (rows.render(column.family, column.values_of(items)) for column in columns)
-
-
-def _wanted(group: Sequence[families.Column], in_full: bool) -> list[families.Column]:
-    return [column for column in group if in_full or column.is_common]
+                    yield from (rows.lines(column.family, column.values_of(items)) for column in columns)
 
 
 def _present(rows: Rows, items: Sequence[Any]) -> _Table:

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from nodeagent.features.kubelet.cadvisor import render_cadvisor
+from nodeagent.features.kubelet.cadvisor import cadvisor_pieces
 from nodeagent.features.kubelet.resource import render_resource
 from nodeagent.formats.prometheus import CONTENT_TYPE
 from nodeagent.server.operation import Operation, Permission, Route
@@ -26,7 +26,7 @@ OPERATIONS = (RESOURCE, CADVISOR)
 
 def routes(latest: LatestSnapshot, *, all_cadvisor: bool = False) -> list[Route]:
     """Returns both routes. With `all_cadvisor`, /metrics/cadvisor has every family of the kubelet's."""
-    render = partial(render_cadvisor, in_full=all_cadvisor)
+    render = partial(cadvisor_pieces, in_full=all_cadvisor)
     return [
         Route(RESOURCE, ScrapeView(SnapshotBody(latest, render_resource, CONTENT_TYPE))),
         Route(CADVISOR, ScrapeView(SnapshotBody(latest, render, CONTENT_TYPE))),
