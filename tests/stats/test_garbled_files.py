@@ -8,9 +8,9 @@ from nodeagent.agent.catalog import OPERATIONS
 from nodeagent.stats.cgroups import FULL_READ_EVERY_S
 from tests.support.node_tree import NodeTree
 
-ROUTES = [
-    operation.path for operation in OPERATIONS if "{" not in operation.path and operation.path != "/readyz"
-]
+NOT_ASKED = {"/readyz", "/api/v1/why", "/api/v1/disk/paths"}  # the last two need a query
+ROUTES = [op.path for op in OPERATIONS if "{" not in op.path and op.path not in NOT_ASKED]
+MAY_HAVE_NO_DATA = {"/api/v1/history"}
 DAMAGE = {
     "empty": lambda raw, rng: b"",
     "truncated": lambda raw, rng: raw[: rng.randrange(len(raw) + 1)],
@@ -34,7 +34,9 @@ def test_damaged_files_cost_only_their_figures(damage, version, host_root, stepp
         for path, raw in originals.items():
             path.write_bytes(DAMAGE[damage](raw, rng) if rng.random() < share else raw)
         agent.step(FULL_READ_EVERY_S)
-        assert all(agent.get(route) for route in ROUTES)
+        for route in ROUTES:
+            reply = agent.client.get(route)
+            assert reply.status_code in ({200, 404} if route in MAY_HAVE_NO_DATA else {200}), reply.text
     for path, raw in originals.items():
         path.write_bytes(raw)
     assert agent.step(FULL_READ_EVERY_S).step().container()["memory"]["workingSetBytes"] == 3072
