@@ -115,7 +115,7 @@ class StorageStory(NamedTuple):
 
     def _place(self, fill: Fill | None, path: str | None) -> str | None:
         if path:
-            return f"file {wording.quoted(path)}"
+            return wording.place(path)
         if fill and self.allotment.kind in ("pod", "container"):
             return f"see {_NOUNS[fill.culprit.kind]} {fill.culprit.name}"
         return None

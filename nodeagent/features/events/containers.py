@@ -36,7 +36,7 @@ class _Untraced(NamedTuple):
 
 class ContainerWatch:
     def __init__(self, past: Past, processes: ProcessReader) -> None:
-        self._past = past
+        self._past, self._horizon_s = past, past.horizon_s
         self._processes = processes
         self._near_limit = NearLimit(processes)
         self._pods: dict[str, PodRuns] = {}
@@ -58,6 +58,7 @@ class ContainerWatch:
         """Takes a Snapshot and the news since the last, and returns the incidents that are now clear."""
         self._pass += 1
         self._wall_s, self._now_s = snapshot.time_s, snapshot.monotonic_s
+        self._horizon_s = min(self._horizon_s, self._wall_s)  # the clock may have been set back
         if self._pass == 1 and self._past.last:
             self._recall(self._past.last)
         self._read_cgroups(snapshot, counts)
@@ -218,7 +219,7 @@ class ContainerWatch:
                 continue
             del self._pending[run]
             incidents = [*self._kills(run, known), *self._restart(run, known)]
-            yield from (each for each in incidents if each.event.time_s >= self._past.horizon_s)
+            yield from (each for each in incidents if each.event.time_s >= self._horizon_s)
 
     def _kills(self, run: Run, known: PodRuns) -> Iterator[Incident]:
         """Yields a kill for each victim in the log, and one for all the others."""

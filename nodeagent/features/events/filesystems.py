@@ -91,5 +91,5 @@ def _top_owner(filesystem: Filesystem, snapshot: Snapshot, by_inodes: bool) -> s
     else:
         pod, owner = max(owners, key=lambda each: each[1].used_bytes)
         rank, amount = "largest", wording.size(owner.used_bytes)
-    path = f", file {wording.quoted(owner.culprit_path)}" if owner.culprit_path and not by_inodes else ""
+    path = f", {wording.place(owner.culprit_path)}" if owner.culprit_path and not by_inodes else ""
     return f"{rank} among pods: {pod.namespace}/{pod.name} {owner.kind} {owner.name}, {amount}{path}"

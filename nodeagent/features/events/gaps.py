@@ -32,7 +32,8 @@ class GapWatch:
         for gap in self._recording.gaps(last_s, snapshot.time_s):
             # An agent that is killed before its first write leaves the same gap open.
             if (key := f"{GAP}/{gap.start_s:.0f}") not in self._noted:
-                yield Incident(gap_event(gap, _cause(gap, snapshot, last_monotonic_s), key))
+                # No two are alike: a query finds each gap in the samples, so folding would hide none.
+                yield Incident(gap_event(gap, _cause(gap, snapshot, last_monotonic_s), key), alike=key)
 
 
 def _cause(gap: Gap, snapshot: Snapshot, last_monotonic_s: float | None) -> str:

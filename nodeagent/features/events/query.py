@@ -45,22 +45,24 @@ class EventSearch:
 
     def steps(self) -> Iterator[None]:
         """Does the work, and yields whenever it could pause."""
-        query, stored_gaps_s = self._query, set()
+        query, stored_gaps = self._query, {}
         for number, event in enumerate(stored_events(self._recording, query.since_s, query.until_s), 1):
             if event is None:
                 self._unreadable += 1
             elif event.type == GAP:
-                stored_gaps_s.add(round(event.time_s))
-                self._add_gap(event)
+                stored_gaps[round(event.time_s)] = event
             else:
                 self._add(event)
             if number % _NOTES_BETWEEN_PAUSES == 0:
                 yield
         # No agent saw the gaps that a full disk or a damaged block left. Others began before the range.
         for gap in self._gaps():
-            if gap and round(gap.start_s) not in stored_gaps_s:
-                self._add_gap(self._stored_gap(gap) or replace(gap_event(gap), node=self._recording.node))
+            if gap:
+                stored = stored_gaps.pop(round(gap.start_s), None) or self._stored_gap(gap)
+                self._add_gap(self._as_found(gap, stored))
             yield
+        for event in stored_gaps.values():  # the samples around these have been deleted
+            self._add_gap(event)
         self._check_edges()
         if query.pod and not self._has_pod:
             yield from self._require_pod(query.namespace or "", query.pod)
@@ -69,9 +71,8 @@ class EventSearch:
         """Returns what `steps` found."""
         own = [*self._edge_warnings]
         if self._left_out_gaps:
-            own.append(
-                f"{wording.span(self._left_out_s)} of this range were not recorded; --type Gap lists when"
-            )
+            missing = wording.span(self._left_out_s)
+            own.append(f"{missing} of this range were not recorded; `events --type Gap` says when")
         if self._unreadable:
             own.append(f"{self._unreadable} of the stored events can't be read by this version")
         query, events = self._query, [event for *_, event in sorted(self._newest)]
@@ -93,6 +94,11 @@ class EventSearch:
             end_s = min(event.evidence.end_s or event.time_s, self._query.until_s)
             self._left_out_gaps += 1
             self._left_out_s += end_s - max(event.time_s, self._query.since_s)
+
+    def _as_found(self, gap: Gap, stored: Event | None) -> Event:
+        """Gives a gap its stored cause. It is longer than stored if the agent died before it next wrote."""
+        cause = stored.message.partition("; ")[2] if stored else None
+        return replace(gap_event(gap, cause), node=self._recording.node)
 
     def _stored_gap(self, gap: Gap) -> Event | None:
         if gap.start_s >= self._query.since_s:

@@ -15,6 +15,7 @@ _SIGNIFICANT_RATIO = 0.05  # of the final size
 _LEAST_RATIO = 0.01
 _LONGEST_PAUSE_S = 30
 _SLOWEST_RATIO = 0.25  # an earlier stretch belongs to the rise if it has this share of its rate
+_WHOLE_STEP_RATIO = 0.9
 _MOST_POINTS = 60
 
 
@@ -56,8 +57,7 @@ def final_rise(points: Sequence[Point]) -> Rise | None:
         return None
     rise = points[start:]
     duration_s = rise[-1].time_s - rise[0].time_s
-    # The rise began and ended between two samples, so its first and last steps are too small.
-    bytes_per_s = _median_slope(rise[1:-1] if len(rise) > 4 else rise)
+    bytes_per_s = _median_slope(_without_partial_steps(rise))
     if bytes_per_s * duration_s < _LEAST_RATIO * rise[-1].size_bytes or bytes_per_s <= 0:
         return None
     return Rise(bytes_per_s, duration_s)
@@ -82,6 +82,15 @@ def _start_of_rise(points: Sequence[Point]) -> int | None:
         if _slope(points[index], first) >= _SLOWEST_RATIO * _slope(first, end):
             start = index
     return start
+
+
+def _without_partial_steps(rise: Sequence[Point]) -> Sequence[Point]:
+    """Leaves out a first or last step that is too small, because the rise began or ended within it."""
+    if len(rise) < 4:
+        return rise
+    least_bytes_per_s = _WHOLE_STEP_RATIO * _median_slope(rise)
+    is_first_partial, is_last_partial = (_slope(*step) < least_bytes_per_s for step in (rise[:2], rise[-2:]))
+    return rise[is_first_partial : len(rise) - is_last_partial]
 
 
 def _median_slope(points: Sequence[Point]) -> float:

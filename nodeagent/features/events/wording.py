@@ -3,6 +3,7 @@
 from nodeagent.errors import one_line
 from nodeagent.model.units import format_bytes
 
+_MIB = 2**20
 _LONGEST_QUOTE_CHARS = 300
 
 
@@ -12,7 +13,13 @@ def size(size_bytes: float) -> str:
 
 
 def rate(bytes_per_s: float) -> str:
-    return f"{format_bytes(bytes_per_s)}/s"
+    """Writes `40.0 KiB/s`, but `0.9 MiB/s`, since more digits would only show the noise."""
+    return f"{bytes_per_s / _MIB:.1f} MiB/s" if bytes_per_s >= _MIB / 2 else f"{format_bytes(bytes_per_s)}/s"
+
+
+def place(path: str) -> str:
+    """Writes a culprit's path, which ends in a slash if many files of a directory share the blame."""
+    return f"{'directory' if path.endswith('/') else 'file'} {quoted(path)}"
 
 
 def quantity(size_bytes: int) -> str:

@@ -224,3 +224,13 @@ def test_without_a_recording_new_events_are_still_logged_and_counted(scene, cloc
     assert "OOMKilled shop/api app: 512Mi limit\n" in caplog.text
     reply = scene.client.get("/api/v1/events")
     assert (reply.status_code, "--record-max-size is 0" in reply.text) == (404, True)
+
+
+def test_a_clock_that_is_set_back_hides_nothing_new(scene, clock):
+    web, export = map(scene.add_pod, ("web", "export"))
+    scene.start().run().restart().run()
+    clock.step_wall(-7 * 86400)
+    scene.run()
+    web.restart()
+    export.evict("The node was low on resource: pids. ")
+    assert {event["type"] for event in scene.run().events()} == {"Restarted", "Evicted"}

@@ -141,3 +141,14 @@ def test_the_clusters_events_come_in_order_of_time_and_stay_text(tmp_path):
         "Note: a, bb: no API",
     ]
     assert ([event["node"] for event in as_json["events"]], as_json["omitted"]) == (["bb", "a"], 1)
+
+
+def test_a_gap_stays_one_event_after_its_hour_is_summed_up_and_one_that_no_agent_saw_is_found(scene):
+    scene.start().run(120).restart(3600).run(400).restart(3600).run(400).stop()
+    recording = scene.state_dir / "recording"
+    assert list(recording.glob("*.minutes"))
+    assert [line.partition(";")[2] for line in scene.restart().lines()] == [" the agent was not running"] * 2
+    scene.stop()
+    for notes in recording.glob("*.events"):
+        notes.unlink()
+    assert scene.restart().lines() == ["Gap: no samples for 60m"] * 2

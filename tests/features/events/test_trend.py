@@ -27,6 +27,9 @@ def series(*stretches, noise_mib=0.0):
         pytest.param(series((600, 0), (480, 1), noise_mib=30), 1, 480, id="a noisy leak"),
         pytest.param(series(*[(25, 0), (5, 6)] * 20), 1, 600, id="steps"),
         pytest.param(series((5, 80), (3500, 0.02)), 0.02, 3500, id="a slow leak"),
+        pytest.param(
+            series((60, 0), (5, 0.3), (10, 1), (5, 0.4)), 1, 20, id="a rise that begins between samples"
+        ),
         pytest.param(series((600, 0), (10, 20)), 20, 10, id="a surge"),
         pytest.param(series((100, 1), (5, -20)), 1, 100, id="a sample after the kill"),
     ],
