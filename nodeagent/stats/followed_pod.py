@@ -63,11 +63,14 @@ class FollowedPod:
         if asked := asked | suspected | self._moving:
             due |= self._ask_witnesses(asked)
         own = self._own
+        had_memory_moved = own.has_memory_moved
         # The kernel ages an idle cgroup's pages too, which moves its working set. The pod's file shows that.
         pod = own.read(due | MEMORY)
         if pod is None:
             return None
-        due |= MEMORY * own.has_memory_moved
+        # Members are read a moment after the pod, and may show a state that the pod's files never do.
+        if own.has_memory_moved or had_memory_moved:
+            due |= MEMORY
         samples, is_routine = {}, own.is_routine and not has_changed
         for member_id, member in self._members.items():
             if sample := member.read_seldom(due, pod) if member_id == sandbox_id else member.read(due):

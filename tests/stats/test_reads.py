@@ -352,6 +352,8 @@ def test_a_containers_memory_is_read_only_when_its_pods_has_moved(
     for path in (web.path, app):
         tree.cgroup_file(path, usage).write_text("2000\n")
     assert agent_of_a_kernel.step(0.001).container()["memory"]["usageBytes"] == 2000
+    tree.cgroup_file(app, usage).write_text("1900\n")  # as if that had lasted only while it was read
+    assert agent_of_a_kernel.step(0.001).container()["memory"]["usageBytes"] == 1900
 
 
 @pytest.mark.parametrize("tree", [1], indirect=True)
