@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from nodeagent.sources.disk.findings import JOURNAL_DIR, LONGEST_PATH_CHARS
 from nodeagent.sources.disk.leaders import Leaders
-from nodeagent.sources.disk.walk import Walk
+from nodeagent.sources.disk.walk import BLOCK_BYTES, Walk
 
 _LARGEST, _BUSIEST = 25, 15
 _RECENT_S = 120
@@ -33,6 +33,7 @@ class _Level:
         "inodes_before",
         "largest_bytes",
         "most_inodes",
+        "own_bytes",
         "path",
         "recent_bytes",
         "recent_entries",
@@ -43,6 +44,7 @@ class _Level:
         self.bytes_before = bytes_before
         self.inodes_before = inodes_before
         self.changed_s = 0.0
+        self.own_bytes = 0  # its own first block, which every directory has
         self.largest_bytes = self.most_inodes = 0  # of any one entry
         self.recent_bytes = self.recent_entries = 0
 
@@ -82,7 +84,7 @@ class RankingWalk(Walk):
         for level, inner in zip(levels, [*levels[1:], None], strict=False):
             directory = self._directory(level)
             inner_bytes = self.used_bytes - inner.bytes_before if inner else 0
-            stands_out = max(level.largest_bytes, inner_bytes) < _NEARLY_ALL * directory.used_bytes
+            stands_out = max(level.largest_bytes, inner_bytes) < _NEARLY_ALL * (directory.used_bytes - level.own_bytes)
             if stands_out and len(level.path) <= LONGEST_PATH_CHARS:
                 found[level.path] = directory
         return found
@@ -95,7 +97,8 @@ class RankingWalk(Walk):
         level = _Level(path, self.used_bytes, self.inodes)
         super()._enter(fd, path)
         self._levels.append(level)
-        level.changed_s = os.fstat(fd).st_ctime
+        status = os.fstat(fd)
+        level.changed_s, level.own_bytes = status.st_ctime, min(status.st_blocks * BLOCK_BYTES, status.st_blksize)
 
     def _leave(self) -> None:
         super()._leave()
@@ -109,7 +112,7 @@ class RankingWalk(Walk):
         if not path or self._host_path + path == JOURNAL_DIR:
             self._always_listed[path] = found
         elif len(path) <= LONGEST_PATH_CHARS and found.inodes > 1:
-            if level.largest_bytes < _NEARLY_ALL * found.used_bytes:
+            if level.largest_bytes < _NEARLY_ALL * (found.used_bytes - level.own_bytes):
                 self._largest_dirs.offer(found.used_bytes, path, found)
             if found.inodes >= _MANY_INODES and level.most_inodes < _NEARLY_ALL * found.inodes:
                 self._fullest_dirs.offer(found.inodes, path, found)

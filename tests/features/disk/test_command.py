@@ -185,6 +185,7 @@ def test_in_a_narrow_terminal_no_part_of_a_path_is_cut():
     report = replace(FOUND, paths=[PathUse(path, "file", MIB, 0, **IN_DATA)])
     draw_paths(Console(file=screen, width=60), [Answer("b", report)], "bytes", 10, names_nodes=False)
     assert path in "".join(screen.getvalue().split())
+    assert " \n" not in screen.getvalue()
     assert max(map(len, screen.getvalue().splitlines())) <= 60
 
 

@@ -59,11 +59,12 @@ def test_the_largest_are_listed_without_the_directories_that_only_lead_to_them(c
     write(tmp_path / "data/a/b/c/big", 1024)
     for name in range(100):
         write(tmp_path / f"data/cache/{name}", 8)
+    (tmp_path / "data/var/run/secrets").mkdir(parents=True)
     found = by_path(result(search_tree(context, "/data", "paths")))
     assert found["/a/b/c/big"].used_bytes == 1024 * KIB
     assert (found["/cache"].used_bytes // (800 * KIB), found["/cache"].inodes) == (1, 101)
-    assert found[""].inodes == 106
-    assert not found.keys() & {"/a/b/c", "/a/b", "/a"}
+    assert found[""].inodes == 109
+    assert not found.keys() & {"/a/b/c", "/a/b", "/a", "/var", "/var/run"}
     assert len(found) < 60
 
 

@@ -3,8 +3,10 @@
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 
-from rich.console import Console, Group, RenderableType
+from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
+from rich.measure import Measurement
 from rich.live import Live
 from rich.segment import Segment, Segments
 from rich.table import Table
@@ -30,6 +32,7 @@ def draw_paths(console: Console, reports: Reports, sort: str, limit: int, *, nam
         # A table pads its rows to the widest, which in a pipe would be mostly spaces.
         while line and not line[-1].text.strip():
             line.pop()
+        line[-1:] = [Segment(last.text.rstrip(), last.style) for last in line[-1:]]
         console.print(Segments([*line, Segment.line()]), end="")
     if not all(report.complete for _, report in reports):
         console.print(
@@ -107,7 +110,7 @@ def _breakdown(use: UnexplainedUse) -> Iterator[RenderableType]:
         (
             use.other_bytes,
             "",
-            "in no file that was searched: metadata, the runtime's own data, files under mounts",
+            "other: metadata, the runtime's own data, and files under mounts",
         ),
         (use.reserved_bytes, "", "more is reserved, and counts as neither used nor free"),
     ]
@@ -159,17 +162,33 @@ def _nested(paths: Sequence[PathUse], depth: int = 0) -> Iterator[tuple[int, Pat
             yield from _nested([other for other in paths if use.holds(other)], depth + 1)
 
 
-def _cells(use: PathUse, depth: int) -> list[Text]:
+@dataclass
+class _NotedPath:
+    """A path with its notes beside it, or below it if they don't fit."""
+
+    indent: str
+    path: str
+    notes: str
+
+    def _joined_by(self, gap: str) -> Text:
+        return Text.assemble(self.indent, self.path, (gap + self.notes if self.notes else "", "dim"))
+
+    def __rich_measure__(self, console: Console, options: ConsoleOptions) -> Measurement:
+        return Measurement.get(console, options, self._joined_by("  "))
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        line = self._joined_by("  ")
+        yield line if line.cell_len <= options.max_width else self._joined_by(f"\n{self.indent}└ ")
+
+
+def _cells(use: PathUse, depth: int) -> list[RenderableType]:
     size = "unknown" if use.used_bytes is None else "≥" * bool(use.partial) + format_bytes(use.used_bytes)
-    path = printable(use.path.rstrip("/") + "/" if use.is_directory else use.path)
-    notes = ", ".join(_notes(use, depth))
+    path = use.path.rstrip("/") + "/" if use.is_directory else use.path
     return [
         Text(size, "dim" if use.used_bytes is None else "bold"),
         Text("" if use.used_inodes is None else f"{use.used_inodes:,}"),
         rate_cell(use.growth_bytes_per_s),
-        Text.assemble(
-            "  " * min(depth, _DEEPEST_INDENT), path, (printable(f"  {notes}") if notes else "", "dim")
-        ),
+        _NotedPath("  " * min(depth, _DEEPEST_INDENT), printable(path), printable(", ".join(_notes(use, depth)))),
     ]
 
 
