@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from nodeagent.clock import Clock
 from nodeagent.features.disk.culprits import Culprits
 from nodeagent.features.disk.found import Found, Subject
+from nodeagent.features.disk.layer_alarms import LayerAlarms
 from nodeagent.features.disk.owner_growth import OwnerGrowth
 from nodeagent.features.disk.plan import FinishedPlan, Places, PodPlan
 from nodeagent.features.disk.pod_paths import PodSearch
@@ -49,6 +50,7 @@ class Finder:
         self._clock = clock
         self._growth: dict[str, OwnerGrowth] = {}
         self._culprits = Culprits(readings, places.kubelet_root)
+        self._alarms = LayerAlarms(readings)
         self._storage = Storage()
         self._subjects: Mapping[str, Subject] = {}
         self._owned_dirs: Sequence[str] = ()
@@ -70,6 +72,7 @@ class Finder:
         self._storage, self._owned_dirs = storage, owned_dirs
         self._subjects = _Subjects(running, cluster, storage.pods)
         changed = [uid for uid, growth in self._growth.items() if growth.has_news]
+        self._alarms.note_round(storage, self._subjects, changed)
         self._culprits.suspect(self._subjects, changed, self._clock.monotonic_s())
 
     def gather(self) -> None:

@@ -84,7 +84,9 @@ class RankingWalk(Walk):
         for level, inner in zip(levels, [*levels[1:], None], strict=False):
             directory = self._directory(level)
             inner_bytes = self.used_bytes - inner.bytes_before if inner else 0
-            stands_out = max(level.largest_bytes, inner_bytes) < _NEARLY_ALL * (directory.used_bytes - level.own_bytes)
+            stands_out = max(level.largest_bytes, inner_bytes) < _NEARLY_ALL * (
+                directory.used_bytes - level.own_bytes
+            )
             if stands_out and len(level.path) <= LONGEST_PATH_CHARS:
                 found[level.path] = directory
         return found
@@ -98,7 +100,10 @@ class RankingWalk(Walk):
         super()._enter(fd, path)
         self._levels.append(level)
         status = os.fstat(fd)
-        level.changed_s, level.own_bytes = status.st_ctime, min(status.st_blocks * BLOCK_BYTES, status.st_blksize)
+        level.changed_s, level.own_bytes = (
+            status.st_ctime,
+            min(status.st_blocks * BLOCK_BYTES, status.st_blksize),
+        )
 
     def _leave(self) -> None:
         super()._leave()

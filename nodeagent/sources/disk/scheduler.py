@@ -13,6 +13,7 @@ from nodeagent.sources.disk.protocol import Failure, Probe, Report, Request, Res
 
 # CPU that may be spent at once after the start, so that the first answer is whole.
 _FIRST_CREDIT_S = 1.0
+_FIRST_CREDIT_LASTS_S = 30
 # Unlike the time of day, CPU time takes a system call, which costs as much as a small probe.
 _CPU_READ_EVERY_S = 0.005
 # After so long in one step, another thread takes over the rest of the queue.
@@ -75,7 +76,7 @@ class Scheduler:
         self._budget_cores = budget_cores
         self._round_cpu_s = budget_cores * interval_s
         self._cpu_limit_s = time.process_time() + _FIRST_CREDIT_S
-        self._refilled_s = time.monotonic()
+        self._started_s = self._refilled_s = time.monotonic()
         self._has_budget, self._cpu_due_s = True, 0.0
         self._reserve_s = 0.0  # of the budget, which work between rounds must leave for the next
         self._jobs: dict[int, _Job] = {}
@@ -137,7 +138,8 @@ class Scheduler:
         earned_s = (now_s - self._refilled_s) * self._budget_cores
         # Debt is capped, so that a burst of new pods does not stop the other measurements.
         refilled_s = max(self._cpu_limit_s, used_s - self._round_cpu_s / 2) + earned_s
-        self._cpu_limit_s = max(self._cpu_limit_s, min(refilled_s, used_s + self._round_cpu_s))
+        credit_s = self._cpu_limit_s if now_s - self._started_s < _FIRST_CREDIT_LASTS_S else 0
+        self._cpu_limit_s = max(credit_s, min(refilled_s, used_s + self._round_cpu_s))
         self._refilled_s, self._cpu_due_s = now_s, 0.0
 
     def _supervise(self, deadline_s: float) -> None:

@@ -4,11 +4,14 @@ import pytest
 from msgspec.structs import replace
 
 from nodeagent.features.disk.culprits import blame
+from nodeagent.features.disk.found import Subject
+from nodeagent.features.disk.layer_alarms import LayerAlarms
 from nodeagent.features.disk.limits import limits_of, next_limit
 from nodeagent.features.disk.model import NextLimit, PathUse
 from nodeagent.features.disk.owner_growth import OwnerGrowth
+from nodeagent.features.disk.readings import Readings
 from nodeagent.model.cluster import ApiPod
-from nodeagent.model.storage import DiskOwner, FsStats, PodStorage
+from nodeagent.model.storage import DiskOwner, Filesystem, FsStats, PodStorage, Storage
 
 MIB = 1 << 20
 
@@ -81,6 +84,22 @@ def test_each_growing_owner_gets_the_limit_that_comes_first():
 def test_a_limit_is_never_reached_while_another_owner_shrinks_as_fast():
     owners = (owner("emptydir", "in", 40, -1), owner("emptydir", "out", 40, 1))
     assert next_limit(owners[1], limits_of(PodStorage(owners=owners), pod_with(app="100Mi"))) is None
+
+
+def test_a_resting_layer_is_woken_once_the_disk_has_grown_by_half_of_its_room():
+    readings, subjects = Readings(), {}
+    for name, api in (("tight", pod_with(app="21Mi")), ("roomy", pod_with(app="1Gi")), ("unlimited", None)):
+        storage = PodStorage(owners=(owner("rootfs", "app", 1, 0, path=f"/{name}"),))
+        subjects[name] = Subject(name, "shop", name, (), api, storage)
+    alarms, pods = LayerAlarms(readings), {uid: subject.storage for uid, subject in subjects.items()}
+
+    def woken_at(used_mib, changed=()):
+        disk = Filesystem("8:0", "sda", "ext4", "/", FsStats(60, used_bytes=used_mib * MIB), ("kubelet",))
+        alarms.note_round(Storage(pods=pods, filesystems=(disk,)), subjects, changed)
+        return [path for _, path in readings.take_changes()[0].values()]
+
+    assert woken_at(5000, subjects) == []
+    assert [woken_at(mib) for mib in (5006, 4000, 4006, 4007)] == [[], [], ["/tight"], []]
 
 
 def file(path, used_mib, bytes_per_s=0):

@@ -149,3 +149,21 @@ def test_between_rounds_only_what_is_hurried_runs_and_it_leaves_half_of_the_budg
     cpu_s[0] += 0.75  # of a round's 1 s
     assert scheduler.run_round(between).verified == []
     assert sorted(next_round(scheduler).verified) == [0, 1]
+
+
+def test_the_credit_for_the_first_answer_is_not_kept_for_later(monkeypatch):
+    cpu_s, now_s = [0.0], [1.0]
+    monkeypatch.setattr(time, "process_time", lambda: cpu_s[0])
+    monkeypatch.setattr(time, "monotonic", lambda: now_s[0])
+
+    def idle_then_endless():
+        yield "same"
+        while True:
+            cpu_s[0] += 1 / 64
+            now_s[0] += 1 / 64
+            yield Pause.WORKING
+
+    scheduler, _ = scheduler_of([idle_then_endless], budget_cores=0.125)
+    now_s[0] += 60
+    next_round(scheduler)
+    assert cpu_s[0] == 0.125

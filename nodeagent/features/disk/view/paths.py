@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
-from rich.measure import Measurement
 from rich.live import Live
+from rich.measure import Measurement
 from rich.segment import Segment, Segments
 from rich.table import Table
 from rich.text import Text
@@ -188,7 +188,9 @@ def _cells(use: PathUse, depth: int) -> list[RenderableType]:
         Text(size, "dim" if use.used_bytes is None else "bold"),
         Text("" if use.used_inodes is None else f"{use.used_inodes:,}"),
         rate_cell(use.growth_bytes_per_s),
-        _NotedPath("  " * min(depth, _DEEPEST_INDENT), printable(path), printable(", ".join(_notes(use, depth)))),
+        _NotedPath(
+            "  " * min(depth, _DEEPEST_INDENT), printable(path), printable(", ".join(_notes(use, depth)))
+        ),
     ]
 
 
