@@ -165,6 +165,7 @@ def test_beside_a_larger_static_volume_the_file_that_grows_is_named_with_its_rat
     grower = wait_for(has_settled, 180, "both volumes' rates", 1)
     assert grower["culpritPath"] == "/data/a/b/c/out"
     assert grower["nextLimit"]["reachedInSeconds"] == pytest.approx(1024 - grower["usedBytes"] / MIB, rel=0.3)
+    agent.get(f"/api/v1/disk/paths?pod={namespace}/grower")  # so that the search runs beside the next view
     view = disk("--sort", "growth")
     assert re.findall(rf"{namespace}/(\w+) +(\w+)", view)[0] == ("grower", "data"), view
 

@@ -1,23 +1,25 @@
 """The order of a search's paths."""
 
+import heapq
 from collections.abc import Sequence
 
 from nodeagent.features.disk.model import PathUse
 
 _MOST_GROWING, _MOST_LARGEST, _MOST_FULLEST, _MOST_DELETED = 30, 60, 20, 30
+_MOST_COMPARED = 200
 # Rates that were taken at different moments differ by some percent.
 _NEARLY_ALL = 0.8
 
 
 def growing(paths: Sequence[PathUse]) -> list[PathUse]:
     """Returns what grows, fastest first, without a directory that grows only by one of the others."""
-    rates = [(use.growth_bytes_per_s, use) for use in paths if (use.growth_bytes_per_s or 0) > 0]
-    own = [
+    fastest = heapq.nlargest(_MOST_COMPARED, paths, key=lambda use: use.growth_bytes_per_s or 0)
+    rates = [(rate, use) for use in fastest if (rate := use.growth_bytes_per_s or 0) > 0]
+    return [
         use
         for rate, use in rates
-        if not any((inner or 0) >= _NEARLY_ALL * (rate or 0) and use.holds(other) for inner, other in rates)
+        if not any(inner >= _NEARLY_ALL * rate and use.holds(other) for inner, other in rates)
     ]
-    return sorted(own, key=lambda use: -(use.growth_bytes_per_s or 0))
 
 
 def largest(paths: Sequence[PathUse]) -> list[PathUse]:

@@ -41,6 +41,7 @@ class _Search:
         self.asked_s = self.updated_s = now_s
         self.walked_s: float | None = None
         self.progress = Progress(Found(is_walked=False), False)
+        self.was_delivered = False  # the last answer was complete, so a later request is a new question
         self.has_news = threading.Event()
 
 
@@ -61,14 +62,17 @@ class Searches:
                 search = self._by_uid[uid] = _Search(Needs(self._readings), now_s)
                 self._wake()
             elif now_s - search.asked_s > WAITED_FOR_S:
-                # The user may have deleted something since, and must not be shown it again.
                 search.has_news.clear()
-                search.walked_s, search.progress = None, search.progress._replace(is_complete=False)
+                if search.was_delivered:  # the user may have deleted something since
+                    search.walked_s, search.progress = None, search.progress._replace(is_complete=False)
                 self._wake()
             search.asked_s = now_s
-        if not search.has_news.wait(_FIRST_ANSWER_S) and now_s - search.updated_s > _STALLED_S:
+        search.has_news.wait(_FIRST_ANSWER_S)
+        if now_s - search.updated_s > _STALLED_S:
             raise SearchStalledError("the disk process doesn't answer; `nodeagent check` says why")
-        return search.progress
+        progress = search.progress
+        search.was_delivered = progress.is_complete
+        return progress
 
     @property
     def is_idle(self) -> bool:

@@ -259,7 +259,7 @@ def _details(owner: OwnerUse) -> Iterator[str]:
     elif owner.exact_kind in _HIDDEN_KINDS and owner.path:
         yield f"└ {owner.path}" + (f", claim {owner.claim}" if owner.claim else "")
     if owner.culprit_path and not files:
-        yield f"└ {'growing' if owner.grows_fast else 'largest'}: {owner.culprit_path}"
+        yield f"└ {'growing' if owner.grows_fast else 'mainly'}: {owner.culprit_path}"
 
 
 def _forecast(limit: NextLimit) -> str:
