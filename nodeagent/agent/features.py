@@ -19,6 +19,7 @@ NAMES = (
     "events",
     "startup",
     "cost",
+    "why",
 )
 
 DESCRIPTIONS: tuple[FeatureDescription, ...] = tuple(
