@@ -20,7 +20,7 @@ LARGEST_FILE_BYTES = 16 * _MIB  # for what people write by hand; a ConfigMap hol
 
 # No string of JSON spans lines, so such a line is never part of one.
 _COMMENT_LINE = re.compile(r"^[ \t]*(?://|#).*", re.MULTILINE)
-_JSON_START = re.compile(r"(?:\s|(?://|#).*)*+(?:[{\[]|/\*)")
+_JSON_START = re.compile(r"(?>(?:\s+|(?://|#).*)*)(?:[{\[]|/\*)")
 # Files that were joined with `cat` keep their byte order marks.
 _BETWEEN_JSON_VALUES = re.compile(r"[ \t\n\ufeff]*")
 

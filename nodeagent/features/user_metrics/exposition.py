@@ -14,10 +14,11 @@ from nodeagent.model.summary import UserMetric, UserMetricType
 
 _MAX_LINE_CHARS = 1024
 # Since Prometheus 3 a name may be any text in quotes, and a sample then has it inside the braces.
-_QUOTED = r'"(?:[^"\\\n]|\\.)*+"'
+# Groups repeat as `(?>(?:...)*)`, because Debian 12's Python 3.11.2 matches `(?:...)*+` wrongly.
+_QUOTED = r'"(?>(?:[^"\\\n]++|\\.)*)"'
 _COMMENT = re.compile(rf"^[ \t]*#[ \t]+(TYPE|UNIT)[ \t]+({_QUOTED}|\S+)[ \t]+(\S{{1,64}})", re.M)
 _SAMPLE_LINE = re.compile(r"^[ \t]*(([^\s#{]+|\{).*)", re.M)
-_NAME_IN_BRACES = re.compile(rf"\{{(?:\s*(?:\w+|{_QUOTED})\s*=\s*{_QUOTED}\s*,)*+\s*({_QUOTED})\s*[,}}]")
+_NAME_IN_BRACES = re.compile(rf"\{{(?>(?:\s*(?:\w+|{_QUOTED})\s*=\s*{_QUOTED}\s*,)*)\s*({_QUOTED})\s*[,}}]")
 _ESCAPE = re.compile(r'\\([\\"n])')
 _SUFFIXES = ("_total", "_bucket", "_count", "_sum", "_created")
 _BASE_UNITS = ("seconds", "bytes", "ratio", "celsius", "meters", "volts", "amperes", "joules", "grams")

@@ -91,7 +91,7 @@ class Keyed:
             other_line * (line - previous - 1) + re.escape(names[line]) + b" " + JSON_NUMBER + rb"\n"
             for previous, line in zip([-1, *lines], lines, strict=False)
         )
-        rest = rb"(?:%b)*+\Z" % other_line if absent else b""
+        rest = rb"(?>(?:%b)*)\Z" % other_line if absent else b""
         groups = [1 + lines.index(names.index(key)) for key in keys]
         self._layout = _Layout(re.compile(pattern + rest), groups, absent)
 
