@@ -45,6 +45,8 @@ class Claim(Value, frozen=True):
     volume_name: str
     requested_bytes: int | None = None
     host_path: str | None = None  # if its PersistentVolume is a hostPath
+    storage_class: str = ""
+    capacity_bytes: int | None = None  # what was provisioned, which can be more than was requested
 
 
 class Volume(Value, frozen=True):

@@ -1,9 +1,16 @@
-"""What the cost feature takes at 110 pods: `python -m tests.bench.cost`. It runs for about three minutes."""
+"""What the cost feature takes at 110 pods: `python -m tests.bench.cost`. It runs for about three minutes.
 
+With `--billing` it takes seconds, and gives only the least work of a cycle, for comparing two versions.
+"""
+
+import sys
 import tempfile
 import time
+import tracemalloc
 from pathlib import Path
 
+from nodeagent.features.cost.coster import Lookups
+from nodeagent.model.storage import Claim
 from tests.support.clock import FakeClock
 from tests.support.cost import Rig, World
 
@@ -18,10 +25,42 @@ def cpu_ms(function, *arguments, **options):
     return (time.thread_time() - began_s) * 1000
 
 
-def main(directory):
+def crowded_world():
     world = World(FakeClock())
     for index in range(PODS):
-        world.add(f"pod-{index}", {"cpu": "10m", "memory": "16Mi"}, millicores=index % 20, mib=index)
+        app = f"service-{index % 40}"
+        labels = {
+            "app.kubernetes.io/name": app,
+            "team": f"team-{index % 10}",
+            "pod-template-hash": "7d9f8b6c5d",
+        }
+        world.add(f"pod-{index}", {"cpu": "10m", "memory": "16Mi"}, index % 20, index, labels=labels)
+    return world
+
+
+def billing(directory):
+    world, minutes_ms = crowded_world(), []
+    tracemalloc.start()
+    rig = Rig(world, directory)
+    claims = {
+        ("shop", f"data-{index}", f"uid-pod-{index}"): Claim(f"pv-{index}", 2**30) for index in range(20)
+    }
+    rig.coster.lookups = Lookups(lambda: claims, lambda: {"shop": {"team": "red"}})
+    rig.run(115)
+    held_bytes, peak_bytes = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    for _ in range(40):
+        minutes_ms.append(0)
+        for _ in range(12):
+            world.clock.advance(rig.interval_s)
+            minutes_ms[-1] += cpu_ms(rig.coster.calculate_and_emit, world.snapshot())
+    rig.stop()
+    print(f"a cycle, with its share of a write: {min(minutes_ms) / 12:.2f} ms")
+    print(f"memory: {held_bytes / 1024:.0f} KiB held, {peak_bytes / 1024:.0f} KiB at the peak")
+
+
+def main(directory):
+    world = crowded_world()
     rig, total_ms = Rig(world, directory).run(5), 0
     for _ in range(CYCLES):
         time.sleep(rig.interval_s)  # so that the processor's caches are as cold as in an agent
@@ -40,4 +79,4 @@ def main(directory):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        main(Path(scratch))
+        (billing if "--billing" in sys.argv else main)(Path(scratch))

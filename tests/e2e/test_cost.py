@@ -18,7 +18,8 @@ import pytest
 from nodeagent.model.resources import parse_resources
 from nodeagent.model.times import parse_time_s
 from tests.e2e import lab
-from tests.support.cost import MIB, write_pricing
+from tests.e2e.prometheus import running_prometheus
+from tests.support.cost import MIB, ROUND_RATES, write_pricing
 from tests.support.exposition import samples_named
 from tests.support.waiting import wait_for
 
@@ -120,6 +121,65 @@ def test_a_busy_pod_pays_for_its_request_or_for_its_use(namespace, start_agent, 
     [row] = [row for row in report["rows"] if row["name"] == f"{namespace}/busy"]
     assert row["microcents"] == pytest.approx(10 * report["nodes"][0]["billedSeconds"], abs=1)
     assert not report["estimated"]
+
+
+def test_a_team_s_cost_with_its_labels_and_its_claim(namespace, start_agent, tmp_path):
+    size = {"storageClassName": "fast", "accessModes": ["ReadWriteMany"]}
+    volume = size | {"capacity": {"storage": "10Gi"}, "hostPath": {"path": "/tmp"}}
+    claim = size | {"resources": {"requests": {"storage": "1Gi"}}, "volumeName": namespace}
+    options = {
+        "container": {"resources": {"requests": {"cpu": "10m"}}},
+        "metadata": {"labels": {"app": namespace}},
+        "volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}],
+    }
+    # A microcent a second for each GiB.
+    prices = {
+        "Pricing": {"Entries": [ROUND_RATES]},
+        "Storage": {"Entries": [{"DollarsPerGiBMonth": 0.02628}]},
+    }
+    (tmp_path / "pricing.json").write_text(json.dumps(prices))
+    lab.kubectl("label", "namespace", namespace, "team=red")
+    try:
+        lab.apply(
+            {"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": namespace}, "spec": volume},
+            {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "spec": claim}
+            | {"metadata": {"name": "data", "namespace": namespace}},
+            *(lab.pod_manifest(namespace, name, **options) for name in "ab"),
+        )
+        lab.wait_until_ready(namespace, "a", "b")
+        agent = start_agent("--interval", "1s", "--pricing", tmp_path / "pricing.json")
+        wait_for(lambda: agent.get_json(f"/api/v1/cost?namespace={namespace}").get("claims"), 120, every_s=1)
+        flags = ("--from", "yesterday", "-l", f"app={namespace}", "--by", "namespace-label:team,label:app")
+        report = json.loads(command("report", "--agent", agent.url, *flags, "-o", "json"))
+    finally:
+        lab.kubectl("delete", "persistentvolume", namespace, "--wait=false", check=False)
+    assert ["red", namespace] in [row["keys"] for row in report["rows"]]
+    requested_s = report["total"]["breakdown"]["requestedCoreHours"] * 3600
+    assert requested_s == pytest.approx(0.02 * report["nodes"][0]["billedSeconds"], rel=0.01)
+    seconds = sum(parse_time_s(span["end"]) - parse_time_s(span["start"]) for span in report["claims"])
+    assert 0 < seconds <= report["nodes"][0]["billedSeconds"] + 0.001
+    assert report["total"]["storageMicrocents"] == pytest.approx(10 * seconds, abs=2)
+
+
+@pytest.mark.slow
+def test_prometheus_has_the_cost_of_a_node_that_has_gone(start_agent, pricing, tmp_path):
+    state, targets = tmp_path / "state", tmp_path / "targets.json"
+    targets.write_text("[]")
+    job = {"job_name": "nodeagent", "file_sd_configs": [{"files": [str(targets)]}]}
+    with running_prometheus(tmp_path, [job], every="1s") as prometheus:
+        for _ in range(2):
+            agent = start_agent("--interval", "1s", "--state-dir", state, "--pricing", pricing)
+            address = agent.url.removeprefix("http://")
+            targets.write_text(json.dumps([{"targets": [address], "labels": {"node": "node-v1"}}]))
+            time.sleep(130)
+            agent.stop()
+        [[recorded]] = query(state, "SELECT sum(microcents) FROM costs WHERE kind IN ('usage', 'idle')")
+        shutil.rmtree(state)
+        report = json.loads(command("report", "--prometheus", prometheus.url, "--by", "node", "-o", "json"))
+    print(f"the ledger had {recorded} microcents; {report}")
+    assert {row["name"]: row["microcents"] for row in report["rows"]} == {
+        "node-v1": pytest.approx(recorded, rel=0.02)
+    }
 
 
 @pytest.fixture

@@ -1,7 +1,7 @@
 """Attaches the cost feature to the agent."""
 
 from nodeagent.agent.frame import Frame
-from nodeagent.features.cost.coster import Coster, longest_billed_interval_s
+from nodeagent.features.cost.coster import Coster, Lookups, longest_billed_interval_s
 from nodeagent.features.cost.ledger.books import Books
 from nodeagent.features.cost.ledger.outbox import OutboxPolicy
 from nodeagent.features.cost.metrics import StatsCostExporter
@@ -13,6 +13,7 @@ from nodeagent.features.cost.schema import encode_message
 from nodeagent.features.cost.settings import CostSettings
 from nodeagent.features.cost.worker import CostWorker
 from nodeagent.model.snapshot import MissedPods
+from nodeagent.sources.kube.namespaces import NamespaceSource
 
 
 def attach(frame: Frame) -> None:
@@ -37,7 +38,9 @@ def attach(frame: Frame) -> None:
     frame.metrics.append(lambda snapshot: stats.render_in_pieces())
 
     has_api = frame.kube is not None
-    worker = CostWorker(Coster(settings, interval_s, has_api, pricing, books, stats, cost_source, registry))
+    coster = Coster(settings, interval_s, has_api, pricing, books, stats, cost_source, registry)
+    coster.lookups = _look_up(frame)
+    worker = CostWorker(coster)
     frame.sampler.subscribe(worker.offer, cost_source)
     frame.services.append(worker)  # last, so that its final write is made before the others stop
 
@@ -48,3 +51,14 @@ def attach(frame: Frame) -> None:
 
     reporter = Reporter(node_name, has_api, books, pricing, sources, longest_s, clock, missed_pods)
     frame.routes.extend(routes(reporter))
+
+
+def _look_up(frame: Frame) -> Lookups:
+    if frame.kube is None:
+        return Lookups()
+    namespaces = NamespaceSource(frame.kube, frame.health)
+    frame.cluster.subscribe(namespaces)
+    frame.services.append(namespaces)
+    # The disk feature fetches the claims of the node's pods already.
+    claims = getattr(frame.collector.parts.get("storage"), "claims", None)
+    return Lookups(lambda: claims.claims if claims else {}, lambda: namespaces.labels)

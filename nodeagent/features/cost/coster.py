@@ -2,13 +2,17 @@
 
 import logging
 import math
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
 
 from prometheus_client import CollectorRegistry, Counter, Gauge
 
 from nodeagent.errors import describe
 from nodeagent.features.cost.accounts import Accounts
+from nodeagent.features.cost.claims import ClaimMeter, Claims
 from nodeagent.features.cost.exporters import LiveCostExporter
 from nodeagent.features.cost.items import PricedNode, PricedPod, pod_filter
+from nodeagent.features.cost.ledger.batch import Basis
 from nodeagent.features.cost.ledger.books import Books
 from nodeagent.features.cost.meter import Meter
 from nodeagent.features.cost.pricing.doubts import node_warnings
@@ -34,6 +38,13 @@ class _UnbillableError(Exception):
     """The node can't be priced now, so this time becomes a gap."""
 
 
+class Lookups(NamedTuple):
+    """The API server's objects that no Snapshot has. Neither call waits."""
+
+    claims: Callable[[], Claims] = dict
+    namespace_labels: Callable[[], Mapping[str, Mapping[str, str]]] = dict
+
+
 def longest_billed_interval_s(interval_s: float) -> float:
     """Returns the longest interval that is billed. Over a longer one the agent was frozen."""
     return max(60, 5 * interval_s)
@@ -53,6 +64,7 @@ class Coster:
         source: Source,
         registry: CollectorRegistry,
     ) -> None:
+        self.lookups = Lookups()
         self._interval_s = interval_s
         # A flush comes at the last cycle that keeps it within the interval.
         self._flush_after_s = settings.flush_interval_s - 0.9 * interval_s
@@ -63,6 +75,7 @@ class Coster:
         self._source = source
         self._metrics = _Metrics(registry)
         self._meter = Meter(pod_filter(settings.pods))
+        self._claim_meter = ClaimMeter()
         self._accounts = Accounts()
         self._timeline = Timeline()
         self._warnings: list[str] = []
@@ -154,7 +167,9 @@ class Coster:
         mark_us = self._timeline.billed_until_us
         period = self._timeline.place(elapsed_us, to_us(snapshot.time_s), table.estimated)
         charges = self._accounts.charge(items, mapper, period)
-        self._books.add(period, charges)
+        held = self._claim_meter.holdings(self.lookups.claims(), charges, self._pricing.current.storage)
+        entry, labels = table.find_by_labels(node.labels), self.lookups.namespace_labels()
+        self._books.add(period, charges, Basis(pods, node, entry, held, labels) if entry else None)
         with self._exporter.cycle():
             for _, data in charges:
                 self._exporter.export_cost(data)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from fractions import Fraction
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, TypeVar
 
 from nodeagent.features.cost.pricing.gpus import NodeGpus, node_gpus
 from nodeagent.model.cluster import ApiPod, Manifest, Workload
@@ -27,6 +27,7 @@ STRATEGY_BY_KIND = {
     "idle": "UsagePricingStrategy",
 }
 
+Number = TypeVar("Number", int, float)
 PodFilter = Callable[[ApiPod], bool]
 
 
@@ -50,7 +51,7 @@ def pod_filter(which: str) -> PodFilter:
     return lambda pod: all(passes(pod) for passes in filters)
 
 
-def add_known(first: int | None, second: int | None) -> int | None:
+def add_known(first: Number | None, second: Number | None) -> Number | None:
     """Adds the amounts that are known. The sum is None, not 0, if neither is."""
     return first if second is None else second + (first or 0)
 
@@ -76,6 +77,7 @@ class PricedPod(Value, frozen=True):
     cpu_used_ns: int | None = None  # during the interval
     memory_used_bytes: int | None = None  # the working set, at its end
     accelerators: Mapping[str, int] = {}  # the units requested, by resource name; its node gives their size
+    labels: str | None = None  # as JSON; None if they are unknown
 
     @classmethod
     def from_api(cls, pod: ApiPod) -> Self:
@@ -139,9 +141,10 @@ class Subject(Value, frozen=True, cache_hash=True):
     pod: str
     workload: str
     dimensions: Dimensions
+    labels: str | None = None  # the pod's, as JSON; None if they are unknown
 
     @classmethod
     def of(cls, pod: PricedPod | None, dimensions: Dimensions) -> Self:
         if pod is None:
             return cls("", "", "", "", dimensions)
-        return cls(pod.uid, pod.namespace, pod.name, pod.workload.name, dimensions)
+        return cls(pod.uid, pod.namespace, pod.name, pod.workload.name, dimensions, pod.labels)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from nodeagent.features.cost.items import Amounts, PodFilter, PricedNode, PricedPod
+from nodeagent.features.cost.labels import encode_labels
 from nodeagent.features.cost.pricing.table import MILLICORES_PER_CORE
 from nodeagent.model.cluster import ApiPod, Workload
 from nodeagent.model.snapshot import Node, Pod, PodTotals, Snapshot
@@ -83,7 +84,8 @@ def _listed(api: ApiPod) -> PricedPod:
     requests = pod.requests or Amounts()
     beyond = [name for name in Amounts._fields if getattr(requests, name) > getattr(_LARGEST_REQUEST, name)]
     accelerators = {name: units for name, units in pod.accelerators.items() if units <= _LARGEST_REQUEST.gpus}
-    return replace(pod, requests=requests._replace(**dict.fromkeys(beyond, 0)), accelerators=accelerators)
+    requests = requests._replace(**dict.fromkeys(beyond, 0))
+    return replace(pod, requests=requests, accelerators=accelerators, labels=encode_labels(api.labels))
 
 
 def _last_use(pod: Pod | PodTotals, api: ApiPod | None, used_ns: int, node_name: str) -> PricedPod:

@@ -57,7 +57,8 @@ class StatsCostExporter:
             yield
             self._new_texts = {}
             # Of a pod that has gone, only the series itself is kept.
-            self._by_key = {key: one for key, one in self._by_key.items() if one.charged_s == self._now_s}
+            for key in [key for key, one in self._by_key.items() if one.charged_s != self._now_s]:
+                del self._by_key[key]
 
     def export_cost(self, data: CostData) -> None:
         key = (data.kind, data.dimensions)

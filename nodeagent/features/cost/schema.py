@@ -5,6 +5,8 @@ from collections.abc import Iterator
 import msgspec
 from marshmallow import fields, validate
 
+from nodeagent.features.cost.breakdown import Breakdown
+from nodeagent.features.cost.claims import ClaimSpan
 from nodeagent.features.cost.items import CostData
 from nodeagent.features.cost.report import CostReport, CostRow, Coverage, Gap, PagedReport, Unanswered
 from nodeagent.formats.wire import Time, WireSchema
@@ -12,6 +14,35 @@ from nodeagent.formats.wire import Time, WireSchema
 
 def _about(description: str) -> dict[str, str]:
     return {"description": description}
+
+
+class CostBreakdownSchema(WireSchema):
+    model = Breakdown
+
+    cpu_microcents = fields.Integer(required=True)
+    memory_microcents = fields.Integer(required=True)
+    gpu_microcents = fields.Integer(required=True)
+    requested_core_hours = fields.Float()
+    used_core_hours = fields.Float()
+    charged_core_hours = fields.Float(metadata=_about("What the strategy charges for."))
+    requested_gib_hours = fields.Float()
+    used_gib_hours = fields.Float()
+    charged_gib_hours = fields.Float()
+    charged_gpu_hours = fields.Float()
+
+
+class CostClaimSchema(WireSchema):
+    model = ClaimSpan
+
+    volume = fields.String(required=True, metadata=_about("The PersistentVolume's name."))
+    claim = fields.String(required=True, metadata=_about("NAMESPACE/NAME."))
+    storage_class = fields.String(required=True)
+    size_bytes = fields.Integer(required=True)
+    start_s = Time(precise=True, data_key="start", required=True)
+    end_s = Time(precise=True, data_key="end", required=True)
+    keys = fields.List(fields.String(), required=True, metadata=_about("Of the row that pays for it."))
+    microcents_per_month = fields.Integer(metadata=_about("Absent if its class has no price."))
+    microcents = fields.Integer(dump_only=True)
 
 
 class CostRowSchema(WireSchema):
@@ -23,6 +54,10 @@ class CostRowSchema(WireSchema):
     monthly_dollars = fields.Float(required=True, metadata=_about("The billed time's rate, over 730 hours."))
     waste_microcents = fields.Integer(metadata=_about("Requested and not used; the usage strategy only."))
     waste_dollars = fields.Float(dump_only=True)
+    keys = fields.List(fields.String(), metadata=_about("Its value for each key, if `by` has several."))
+    breakdown = fields.Nested(CostBreakdownSchema, metadata=_about("Absent if some of the cost has none."))
+    storage_microcents = fields.Integer(metadata=_about("Of claims. It is no part of `microcents`."))
+    storage_gib_hours = fields.Float()
 
 
 class CostGapSchema(WireSchema):
@@ -64,6 +99,18 @@ class CostReportSchema(WireSchema):
     unanswered = fields.List(
         fields.Nested(UnansweredAgentSchema), metadata=_about("Filled by `cost report`.")
     )
+    from_s = Time(data_key="from")
+    to_s = Time(data_key="to")
+    keys = fields.List(fields.String(), metadata=_about("The parts of `by`, if it has several."))
+    claims = fields.List(
+        fields.Nested(CostClaimSchema),
+        metadata=_about("To add up nodes, count each moment of a volume once."),
+    )
+    format_1_until_s = Time(data_key="format1Until")
+    unlabelled_microcents = fields.Integer(
+        metadata=_about("Left out by the selector, because the pods' labels are unknown.")
+    )
+    notes = fields.List(fields.String(), metadata=_about("Filled by `cost report --prometheus`."))
 
 
 class CostDataSchema(WireSchema):

@@ -4,35 +4,47 @@ import csv
 import math
 import sys
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from decimal import Decimal
+from collections.abc import Iterable, Iterator, Sequence
 
 from rich.table import Table
 from rich.text import Text
 
-from nodeagent.client.views.terminal import make_console, printable
+from nodeagent.client.views.terminal import csv_text, make_console, printable
 from nodeagent.features.cost.accounts import Charge
-from nodeagent.features.cost.grouping import group_name
+from nodeagent.features.cost.days import Days
+from nodeagent.features.cost.grouping import UNKNOWN, group_name
+from nodeagent.features.cost.period import local_minute
 from nodeagent.features.cost.pricing.table import MICROCENTS_PER_DOLLAR
 from nodeagent.features.cost.report import CostReport, CostRow, Coverage
+from nodeagent.features.cost.sheets import csv_rows
 from nodeagent.model.times import format_time
 
 ESTIMATES_NOTE = "Estimates at OpenCost's default rates; give your own with --pricing."
 _BAR_CELLS = (10, 40)  # the fewest and the most
 _NODES_LISTED = 5
 _ESTIMATE_KINDS = ("cpu", "memory", "gpu", "weighted", "node")
-_FORMULA_STARTS = ("=", "+", "-", "@")
+_WIDE_QUANTITIES = {
+    "core-h req": "requested_core_hours",
+    "core-h used": "used_core_hours",
+    "gib-h req": "requested_gib_hours",
+    "gib-h used": "used_gib_hours",
+}
 
 
-def print_report(report: CostReport) -> None:
+def print_report(report: CostReport, is_wide: bool = False, only: str = "") -> None:
+    """Prints the table. `only` says which pods it was narrowed to."""
     console = make_console()
-    title = f"{'Estimated cost' if report.estimated else 'Cost'} by {printable(report.by)}, {report.strategy}"
-    console.print(Text(title, "bold"))
+    title = f"{'Estimated cost' if report.estimated else 'Cost'}{only} by {report.by}, {report.strategy}"
+    console.print(Text(printable(title), "bold"))
+    if report.from_s is not None and report.to_s is not None:
+        console.print(f"From {local_minute(report.from_s)} to {local_minute(report.to_s)}, by whole hours")
     for line in _coverage_lines(report.nodes):
         console.print(line)
     if report.rows:
         console.print()
-        console.print(_report_table(report, console.width))
+        console.print(_wide_table(report) if is_wide else _report_table(report, console.width))
+    elif any(node.billed_s for node in report.nodes):
+        console.print("\nNo pod was charged.")
     if lines := list(notes(report)):
         console.print()
         console.print(Text("\n".join(map(printable, lines)), "yellow"))
@@ -42,6 +54,22 @@ def notes(report: CostReport) -> Iterator[str]:
     """Yields what a reader must know before trusting the figures."""
     if report.estimated:
         yield ESTIMATES_NOTE
+    yield from report.notes or ()
+    if report.format_1_until_s is not None:
+        yield (
+            f"Costs from before the upgrade at {local_minute(report.format_1_until_s)} have no labels or "
+            "claims, and a row that holds any has no quantities and no cost by resource."
+        )
+    elif any(key.startswith(("label:", "namespace-label:")) for key in report.all_keys) and any(
+        UNKNOWN in row.all_keys for row in report.rows
+    ):
+        yield f"{UNKNOWN} is cost whose labels the agent could not read; `nodeagent check` may say why."
+    if report.unlabelled_microcents:
+        amount = _dollars(report.unlabelled_microcents, _decimal_places(report.unlabelled_microcents))
+        yield f"-l leaves out {amount} of pods whose labels are unknown."
+    if classes := {span.storage_class for span in report.claims or () if span.microcents_per_month is None}:
+        named = ", ".join(f'"{name}"' for name in sorted(classes))
+        yield f"Claims are left out whose storage class has no price: {named}."
     for node in report.nodes:
         if node.gaps:
             last = node.gaps[-1]
@@ -50,28 +78,12 @@ def notes(report: CostReport) -> Iterator[str]:
         yield from (f"{node.node}: {problem}" for problem in node.problems)
 
 
-def print_csv(report: CostReport) -> None:
-    """Prints a row for each group, and none for the total, so that a column can be summed.
-
-    A report that lacks nodes gets a last column that names them in every row.
-    """
-    missing = [_cell(" ".join(nodes))] if (nodes := _missing_nodes(report)) else []
-    columns = [_cell(report.by), "strategy", "dollars", "monthly_dollars", "waste_dollars", "estimated"]
-    strategy, estimated = _cell(report.strategy), str(report.estimated).lower()
-    writer = csv.writer(sys.stdout, lineterminator="\n")
-    writer.writerow([*columns, "missing_nodes"] if missing else columns)
-    for row in report.rows:
-        waste = "" if row.waste_microcents is None else _exact_dollars(row.waste_microcents)
-        amounts = [_exact_dollars(row.microcents), f"{row.monthly_dollars:.4f}", waste]
-        writer.writerow([_cell(row.name), strategy, *amounts, estimated, *missing])
-    if missing and not report.rows:
-        writer.writerow(["(missing)", strategy, "", "", "", estimated, *missing])
+def print_csv(report: CostReport, days: Days | None = None) -> None:
+    print_sheet(csv_rows(report, days or Days()))
 
 
-def _missing_nodes(report: CostReport) -> list[str]:
-    """Returns the agents that gave no report, and the nodes that a problem kept from billing anything."""
-    unbilled = [node.node for node in report.nodes if node.problems and not node.billed_s]
-    return [each.agent for each in report.unanswered] + unbilled
+def print_sheet(rows: Iterable[Sequence[str]]) -> None:
+    csv.writer(sys.stdout, lineterminator="\n").writerows(map(csv_text, row) for row in rows)
 
 
 def print_estimate(charges: Sequence[Charge], by: str, duration_s: float, estimated: bool) -> None:
@@ -83,7 +95,7 @@ def print_estimate(charges: Sequence[Charge], by: str, duration_s: float, estima
         totals[data.kind] += data.microcents
     kinds = [kind for kind in _ESTIMATE_KINDS if kind in totals]
     places = _decimal_places(max(totals.values(), default=0))
-    table = _table(by, kinds)
+    table = _table([by], kinds)
     dearest_first = sorted(rows.items(), key=lambda row: (-row[1]["weighted"], row[0]))
     for name, costs in [*dearest_first, ("total", totals)]:
         cells = [_dollars(costs.get(kind), places) for kind in kinds]
@@ -96,24 +108,43 @@ def print_estimate(charges: Sequence[Charge], by: str, duration_s: float, estima
 
 
 def _report_table(report: CostReport, width: int) -> Table:
-    has_waste = report.total.waste_microcents is not None
-    places, dearest = _decimal_places(report.total.microcents), report.rows[0].microcents
-    bar_cells = max(_BAR_CELLS[0], min((width - 60) // 2, _BAR_CELLS[1]))
-    table = _table(report.by, ["cost", "per month", *(["waste"] if has_waste else [])])
+    total, keys = report.total, report.all_keys
+    has_waste, has_storage = total.waste_microcents is not None, total.storage_microcents is not None
+    places, dearest = _decimal_places(total.microcents), max(row.microcents for row in report.rows)
+    spare_cells = width - 60 - 16 * (len(keys) - 1) - 10 * has_storage
+    bar_cells = max(_BAR_CELLS[0], min(spare_cells // 2, _BAR_CELLS[1]))
+    table = _table(keys, ["cost", "per month", *["waste"] * has_waste, *["+ storage"] * has_storage])
     table.add_column("█ used ░ waste" if has_waste and bar_cells > 14 else "", no_wrap=True)
-    for row in (*report.rows, report.total):
+    for row in (*report.rows, total):
         cells = [_dollars(row.microcents, places), f"${row.monthly_dollars:,.2f}"]
         cells += [_dollars(row.waste_microcents, places)] if has_waste else []
-        if row is report.total:
-            table.add_row(row.name, *cells, style="bold")
+        cells += [_dollars(row.storage_microcents, places)] if has_storage else []
+        if row is total:
+            table.add_row(*_key_cells(row, keys), *cells, style="bold")
         else:
-            table.add_row(printable(row.name), *cells, _bar(row, dearest, bar_cells))
+            table.add_row(*_key_cells(row, keys), *cells, _bar(row, dearest, bar_cells))
     return table
 
 
-def _table(by: str, amounts: Sequence[str]) -> Table:
+def _wide_table(report: CostReport) -> Table:
+    places, keys = _decimal_places(report.total.microcents), report.all_keys
+    table = _table(keys, ["cost", "cpu", "memory", "gpu", "+ storage", *_WIDE_QUANTITIES])
+    for row in (*report.rows, report.total):
+        parts = [getattr(row.breakdown, f"{name}_microcents", None) for name in ("cpu", "memory", "gpu")]
+        costs = (_dollars(amount, places) for amount in (row.microcents, *parts, row.storage_microcents))
+        hours = (_hours(getattr(row.breakdown, name, None)) for name in _WIDE_QUANTITIES.values())
+        table.add_row(*_key_cells(row, keys), *costs, *hours, style="bold" if row is report.total else None)
+    return table
+
+
+def _key_cells(row: CostRow, keys: Sequence[str]) -> list[str]:
+    return [*map(printable, row.all_keys), *[""] * (len(keys) - len(row.all_keys))]
+
+
+def _table(keys: Sequence[str], amounts: Sequence[str]) -> Table:
     table = Table(box=None, pad_edge=False)
-    table.add_column(printable(by).upper(), overflow="fold")
+    for key in keys:
+        table.add_column(printable(key).upper(), overflow="fold")
     for heading in amounts:
         table.add_column(heading.upper(), justify="right", no_wrap=True)
     return table
@@ -124,7 +155,7 @@ def _bar(row: CostRow, dearest_microcents: int, cells: int) -> Text:
         round(cells * microcents / max(dearest_microcents, 1))
         for microcents in (row.microcents, row.waste_microcents or 0)
     )
-    solid = ("█" * (length - wasted), "dim" if row.name == "(idle)" else "cyan")
+    solid = ("█" * (length - wasted), "dim" if "(idle)" in row.all_keys else "cyan")
     return Text.assemble(solid, ("░" * wasted, "yellow"))
 
 
@@ -154,8 +185,8 @@ def _dollars(microcents: int | None, places: int) -> str:
     return "-" if microcents is None else f"${microcents / MICROCENTS_PER_DOLLAR:,.{places}f}"
 
 
-def _exact_dollars(microcents: int) -> str:
-    return f"{Decimal(microcents) / MICROCENTS_PER_DOLLAR:.8f}"
+def _hours(hours: float | None) -> str:
+    return "-" if hours is None else f"{hours:,.{4 if hours < 1 else 2}f}"
 
 
 def _span(seconds: float) -> str:
@@ -169,9 +200,3 @@ def _span(seconds: float) -> str:
         if count or parts:
             parts.append(f"{count}{unit}" if count else "")
     return "".join(parts[:2])
-
-
-def _cell(text: str) -> str:
-    """Escapes a pod's text for CSV. A leading apostrophe keeps a spreadsheet from running it."""
-    text = printable(text)
-    return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text

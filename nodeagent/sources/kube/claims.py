@@ -14,6 +14,7 @@ ClaimKey = tuple[str, str, str]  # namespace, name, and the UID of the pod: a ne
 _REFRESH_S = 600  # only a resize changes what we read
 _RETRY_S = 30
 _FORBIDDEN, _NOT_FOUND = 403, 404
+_CLASS_ANNOTATION = "volume.beta.kubernetes.io/storage-class"  # deprecated, but it still overrides the field
 
 
 class ClaimSource:
@@ -56,9 +57,9 @@ class ClaimSource:
         source = self._health.source("claims")
         namespace, name, _ = key
         try:
-            spec = self._client.request(
+            found = self._client.request(
                 "GET", f"/api/v1/namespaces/{namespace}/persistentvolumeclaims/{name}"
-            )["spec"]
+            )
         except KubeError as error:
             if error.status not in (_FORBIDDEN, _NOT_FOUND):
                 raise
@@ -67,11 +68,17 @@ class ClaimSource:
             )
         else:
             source.ok()
-            if not spec.get("volumeName"):
+            spec = found["spec"]
+            if not (volume := spec.get("volumeName")):
                 return
-            size = ((spec.get("resources") or {}).get("requests") or {}).get("storage")
-            volume = spec["volumeName"]
-            claim = Claim(volume, int(parse_quantity(size)) if size else None, self._host_path(volume))
+            annotations = (found.get("metadata") or {}).get("annotations") or {}
+            claim = Claim(
+                volume,
+                _storage_bytes((spec.get("resources") or {}).get("requests")),
+                self._host_path(volume),
+                annotations.get(_CLASS_ANNOTATION) or spec.get("storageClassName") or "",
+                _storage_bytes((found.get("status") or {}).get("capacity")),
+            )
             self.claims = {**self.claims, key: claim}
         self._due_s[key] = time.monotonic() + _REFRESH_S
 
@@ -84,3 +91,8 @@ class ClaimSource:
             return None  # a running container's mounts tell it too
         path: str | None = (spec.get("hostPath") or {}).get("path")
         return path
+
+
+def _storage_bytes(quantities: Mapping[str, str] | None) -> int | None:
+    size = (quantities or {}).get("storage")
+    return int(parse_quantity(size)) if size else None

@@ -1,5 +1,13 @@
-import pytest
+import threading
+import time
 
+import pytest
+from click.testing import CliRunner
+from werkzeug.serving import make_server
+
+from nodeagent.features.cost.command import cost
+from nodeagent.features.cost.routes import routes
+from nodeagent.server.app import create_app
 from tests.support.cost import Rig, World, write_pricing
 
 
@@ -30,3 +38,37 @@ def start(world, state, pricing_file):
     yield start_rig
     for rig in rigs:
         rig.crash()
+
+
+@pytest.fixture
+def zone(monkeypatch):
+    """Sets the user's zone."""
+
+    def set_zone(name):
+        monkeypatch.setenv("TZ", name)
+        time.tzset()
+
+    set_zone("UTC")
+    yield set_zone
+    monkeypatch.undo()
+    time.tzset()
+
+
+@pytest.fixture
+def cost_report(monkeypatch, clock, zone):
+    """Runs `cost report` at the clock's time, against these rigs or WSGI apps."""
+    servers = {}
+
+    def run(flags, *agents):
+        for agent in set(agents) - servers.keys():
+            app = agent if callable(agent) else create_app(routes(agent.reporter))
+            servers[agent] = server = make_server("127.0.0.1", 0, app)
+            threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        urls = [f"--agent=http://127.0.0.1:{servers[agent].port}" for agent in agents]
+        with monkeypatch.context() as patch:
+            patch.setattr(time, "time", clock.wall_s)
+            return CliRunner().invoke(cost, f"report {flags} {' '.join(urls)}", catch_exceptions=False)
+
+    yield run
+    for server in servers.values():
+        server.shutdown()

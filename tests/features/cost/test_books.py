@@ -163,6 +163,8 @@ def test_a_damaged_file_is_kept_and_a_new_one_begins(start, state, damage):
         "DROP TABLE remainders",
         "ALTER TABLE costs RENAME microcents TO micrxcents",
         "UPDATE subjects SET dimensions = '{'",
+        "UPDATE label_sets SET labels = '{'",
+        "PRAGMA user_version = 1",
         "UPDATE ledger SET billed_until_us = 'x'",
         "UPDATE periods SET end_us = 'x'",
         "UPDATE remainders SET grains = 'x'",
@@ -261,10 +263,10 @@ def test_a_report_does_not_wait_for_a_hung_disk(start, monkeypatch):
 @pytest.mark.parametrize("journal_mode", ["DELETE", "WAL"])
 def test_a_newer_format_is_refused_untouched(start, state, journal_mode):
     start().run(10).stop()
-    run_script(state, f"PRAGMA journal_mode = {journal_mode}; PRAGMA user_version = 2")
+    run_script(state, f"PRAGMA journal_mode = {journal_mode}; PRAGMA user_version = 3")
     before = files(state), state.stat().st_mtime_ns
     rig = start().run(70)
-    with pytest.raises(NodeAgentError, match="it has format 2, and this release reads up to 1"):
+    with pytest.raises(NodeAgentError, match="it has format 3, and this release reads up to 2"):
         rig.report()
     assert (files(state), state.stat().st_mtime_ns) == before
 
@@ -286,12 +288,13 @@ def test_retention_bounds_every_table(start, world, clock, was_ahead_s):
     rig = start(interval_s=600, retention_s=7200).run(600)
     clock.step_wall(-was_ahead_s)
     for hour in range(12):
-        world.add(f"job-{hour}")
+        world.add(f"job-{hour}", labels={"job": f"job-{hour}"})
         rig.run(3600)
         world.remove(f"job-{hour}")
     [[hours]] = rig.query("SELECT count(DISTINCT hour_s) FROM costs")
     assert 3 <= hours == len(rig.query("SELECT * FROM periods")) <= 4
     assert not rig.query("SELECT * FROM subjects WHERE pod = 'job-0'")
+    assert not rig.query("SELECT * FROM label_sets WHERE id NOT IN (SELECT label_set FROM subjects)")
     assert not rig.query("SELECT * FROM remainders WHERE pod_uid = 'uid-job-10'")
 
 

@@ -58,7 +58,7 @@ def words(text):
 
 
 def test_the_table_has_dollars_a_run_rate_waste_and_bars(agent):
-    assert words(run("report", "--agent", agent()).stdout)[1:] == words("""
+    assert words(run("report", "--agent", agent()).stdout)[2:] == words("""
         worker: 1h billed since 2025-06-15T15:06:40Z
         NAMESPACE  COST     PER MONTH  WASTE    █ used ░ waste
         (idle)     $0.4029  $294.13    -        ████████████████████████████████████████
@@ -114,7 +114,7 @@ def test_csv_cells_stay_text(agent, team, cell):
     output = run(
         "report", "--agent", agent(team=team), "--by", "team", "--strategy", "cpu", "-o", "csv"
     ).stdout
-    assert list(csv.reader(output.splitlines())) == [
+    assert [row[:6] for row in csv.reader(output.splitlines())] == [
         ["team", "strategy", "dollars", "monthly_dollars", "waste_dollars", "estimated"],
         [cell, "CPUPricingStrategy", "0.03600000", "26.2800", "", "false"],
     ]

@@ -5,7 +5,7 @@ import math
 import os
 import sqlite3
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -15,11 +15,12 @@ from prometheus_client import CollectorRegistry, Gauge
 from nodeagent.clock import Clock
 from nodeagent.errors import NodeAgentError, describe
 from nodeagent.features.cost.accounts import Charge, Remainders
-from nodeagent.features.cost.ledger.batch import Batch, Row
+from nodeagent.features.cost.ledger.batch import Basis, Batch, HeldSpan, Row
 from nodeagent.features.cost.ledger.file import (
     FILE_NAME,
     LedgerFile,
     LedgerUnavailableError,
+    UpgradeError,
     is_damage,
     is_read_only,
 )
@@ -37,6 +38,7 @@ _MAX_UNWRITTEN_ROWS = 20_000
 # How long a report waits for the writer, which checks the whole file when it opens it.
 _READ_WAIT_S = 8
 _STOP_WAIT_S = 0.2
+_UPGRADE_RETRY_S = 60  # each try reads the whole file, and fills what is left of the disk for a moment
 _OPEN_REMEDY = "no costs are recorded; give --state-dir a directory that the agent may write, with free space"
 _WRITE_REMEDY = "costs are held in memory until it can be written"
 
@@ -59,6 +61,9 @@ class Extract(NamedTuple):
     periods: Sequence[Period] = ()
     rows: Sequence[Row] = ()
     problems: Sequence[str] = ()
+    spans: Sequence[HeldSpan] = ()  # the unwritten ones
+    namespace_labels: Mapping[str, str | None] = {}  # of the unwritten rows
+    format_1_until_us: int | None = None
 
 
 class Books:
@@ -89,6 +94,7 @@ class Books:
         self._damaged_files: Sequence[Path] = ()
         self._loss: tuple[float, str] | None = None  # when the file was last lost, and how to say so
         self._is_holding_back = False
+        self._next_upgrade_s = -math.inf
         self._has_tried_to_open = threading.Event()
         Gauge(
             "nodeagent_cost_damaged_ledgers",
@@ -117,7 +123,7 @@ class Books:
 
     def open(self) -> Opening | None:
         """Opens the ledger and returns where it left off, or None if it is open already or can't be."""
-        if self._ledger is None:
+        if self._ledger is None and self._clock.monotonic_s() >= self._next_upgrade_s:
             with self._lock, self._guarded(_OPEN_REMEDY):
                 if self._ledger is None:
                     self._has_tried_to_open.set()
@@ -127,10 +133,10 @@ class Books:
                     return opening
         return None
 
-    def add(self, period: Period, charges: Sequence[Charge]) -> None:
+    def add(self, period: Period, charges: Sequence[Charge], basis: Basis | None = None) -> None:
         with self._lock:
             if self._ledger:
-                self._batch.add(period, charges)
+                self._batch.add(period, charges, basis)
 
     def flush(self, remainders: Remainders) -> None:
         with self._lock, self._guarded(_WRITE_REMEDY):
@@ -256,7 +262,9 @@ class Books:
             problems.append(self._loss[1])
         if ledger.held_hour_s is not None and from_hour_s < self._clock.wall_s() - self._retention_s:
             problems.append(self._held_back(ledger))
-        return Extract(ledger.id, ledger.periods(from_hour_s) + self._batch.periods, rows, problems)
+        periods, spans = ledger.periods(from_hour_s) + self._batch.periods, self._batch.spans()
+        labels = self._batch.namespace_labels()
+        return Extract(ledger.id, periods, rows, problems, spans, labels, ledger.format_1_until_us)
 
     @staticmethod
     def _held_back(ledger: Ledger) -> str:
@@ -293,6 +301,8 @@ class Books:
             yield
         except LedgerUnavailableError as error:
             self._source.failing(f"{self.path}: {error}", error.remedy)
+            if isinstance(error, UpgradeError):
+                self._next_upgrade_s = self._clock.monotonic_s() + _UPGRADE_RETRY_S
         except (OSError, sqlite3.Error) as error:
             self._source.failing(f"{self.path}: {_cause(error)}", remedy)
             # If this fails too, the ledger stays closed, and `open` reports why.

@@ -1,16 +1,19 @@
-"""Opens the ledger's file: one agent at a time, never a newer format, and never over a damaged one."""
+"""Opens and upgrades the ledger's file: one agent at a time, and never a newer format or a damaged one."""
 
 import logging
 import os
 import sqlite3
 import struct
+from collections.abc import Sequence
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 log = logging.getLogger(__name__)
 
 FILE_NAME = "ledger.db"
-FORMAT_VERSION = 1
+# Each script makes its format from the one before.
+_SCRIPTS = ("ledger.sql", "upgrade_to_2.sql")
+FORMAT_VERSION = len(_SCRIPTS)
 _APPLICATION_ID = 1852073076
 _HEADER = struct.Struct(">60xi4xi")  # user_version and application_id: https://sqlite.org/fileformat.html
 _DAMAGED_PREFIX = f"{FILE_NAME}.damaged-"
@@ -22,6 +25,10 @@ class LedgerUnavailableError(Exception):
     def __init__(self, problem: str, remedy: str) -> None:
         super().__init__(problem)
         self.remedy = remedy
+
+
+class UpgradeError(LedgerUnavailableError):
+    """The file could not be brought to this release's format, and is as it was."""
 
 
 class DamagedError(sqlite3.DatabaseError):
@@ -147,21 +154,44 @@ def _prepare(db: sqlite3.Connection) -> None:
     db.execute("PRAGMA synchronous = FULL")
     db.execute("PRAGMA temp_store = MEMORY")  # a pod's filesystem may have nowhere else to sort
     if not db.execute("SELECT 1 FROM sqlite_master").fetchone():
-        db.executescript(f"BEGIN; {_schema()} COMMIT;")
+        _run_scripts(db, _SCRIPTS)
     version, application_id = (
         db.execute(f"PRAGMA {name}").fetchone()[0] for name in ("user_version", "application_id")
     )
     _refuse_newer(version, application_id)
-    if (version, application_id) != (FORMAT_VERSION, _APPLICATION_ID) or not _is_sound(db):
+    if version < 1 or application_id != _APPLICATION_ID or not _is_sound(db, version):
         raise DamagedError("it is not a sound ledger")
+    if version < FORMAT_VERSION:
+        _upgrade(db, version)
 
 
-def _is_sound(db: sqlite3.Connection) -> bool:
-    """Checks the pages, and what SQLite would let pass: garbled columns, types and dimensions."""
+def _upgrade(db: sqlite3.Connection, version: int) -> None:
+    try:
+        _run_scripts(db, _SCRIPTS[version:])
+    except sqlite3.Error as error:
+        if is_damage(error):
+            raise
+        raise UpgradeError(
+            f"it could not be upgraded from format {version} to {FORMAT_VERSION}: {error}",
+            "its costs are kept, but no new ones are recorded until it can be written, with free space",
+        ) from error
+    log.info("ledger: upgraded from format %d to %d", version, FORMAT_VERSION)
+
+
+def _run_scripts(db: sqlite3.Connection, names: Sequence[str]) -> None:
+    """Runs them in one transaction. After an error, closing the connection rolls it back."""
+    scripts = "".join(Path(__file__).with_name(name).read_text() for name in names)
+    # Without the first pragma, a view that a user has added would stop a table from being rebuilt. Without
+    # the second, some builds of SQLite wipe the table that is dropped, and journal it all in memory.
+    db.executescript(f"PRAGMA legacy_alter_table = ON; PRAGMA secure_delete = FAST; BEGIN; {scripts} COMMIT;")
+
+
+def _is_sound(db: sqlite3.Connection, version: int) -> bool:
+    """Checks the pages, and what SQLite would let pass: garbled columns, types and JSON."""
     if db.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
         return False
     with closing(sqlite3.connect(":memory:")) as model:
-        model.executescript(_schema())
+        _run_scripts(model, _SCRIPTS[:version])
         tables = [name for [name] in model.execute("SELECT name FROM sqlite_master WHERE type = 'table'")]
         for table in tables:
             describe = f"PRAGMA table_info({table})"
@@ -173,11 +203,8 @@ def _is_sound(db: sqlite3.Connection) -> bool:
             ]
             if mistyped and db.execute(f"SELECT 1 FROM {table} WHERE {' OR '.join(mistyped)}").fetchone():
                 return False
-    garbled = "CASE WHEN json_valid(dimensions) THEN json_type(dimensions) != 'object' ELSE 1 END"
-    if db.execute(f"SELECT 1 FROM subjects WHERE {garbled}").fetchone():
-        return False
+    for table, column in (("subjects", "dimensions"), ("label_sets", "labels")):
+        garbled = f"CASE WHEN json_valid({column}) THEN json_type({column}) != 'object' ELSE 1 END"
+        if table in tables and db.execute(f"SELECT 1 FROM {table} WHERE {garbled}").fetchone():
+            return False
     return len(db.execute("SELECT id FROM ledger").fetchall()) == 1
-
-
-def _schema() -> str:
-    return Path(__file__).with_name("ledger.sql").read_text()

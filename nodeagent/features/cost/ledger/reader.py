@@ -4,11 +4,15 @@ import math
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
+from itertools import groupby, islice
 from typing import NamedTuple
 
-from nodeagent.features.cost.grouping import choose_grouping, is_known_grouping
+from nodeagent.features.cost.claims import ClaimSpan
+from nodeagent.features.cost.days import HOUR_S
+from nodeagent.features.cost.grouping import DAY, Choice, Key, choose_keys, is_known_grouping
 from nodeagent.features.cost.ledger.books import Books, Extract, ReportError
-from nodeagent.features.cost.ledger.sums import PAGE_ROWS, GroupSum, Sums
+from nodeagent.features.cost.ledger.file import connect_read_only
+from nodeagent.features.cost.ledger.sums import PAGE_ROWS, GroupSum, Sums, dimension_names
 
 _TURN_WAIT_S = 20  # `cost report` waits thirty seconds for an answer
 # A write waits for one such read at most.
@@ -17,13 +21,22 @@ _HOURS_AT_ONCE = 12
 MOST_LONG_REPORTS = 16
 
 
+class Asked(NamedTuple):
+    from_hour_s: int
+    until_hour_s: int  # which is left out
+    kinds: Sequence[str]
+    choice: Choice
+    with_claims: bool
+
+
 class Reading(NamedTuple):
     """The ledger's costs at one instant, by group. Its owner calls `close`."""
 
     extract: Extract
-    by: str  # as it is properly spelt
-    microcents: int = 0
-    waste_microcents: int | None = None
+    keys: Sequence[Key]
+    total: GroupSum = GroupSum()
+    unlabelled_microcents: int = 0  # left out, because a selector can't be applied to them
+    claims: Sequence[ClaimSpan] | None = ()  # None if they are too many
     pages: Iterable[list[GroupSum]] = ()  # dearest first; it can be read once
     close: Callable[[], None] = lambda: None
 
@@ -35,24 +48,27 @@ class LedgerReader:
         self._turn = threading.Lock()
         self._long_reports = threading.Semaphore(MOST_LONG_REPORTS)
 
-    def read(self, from_hour_s: int, kinds: Sequence[str], by: str, dimensions: Sequence[str]) -> Reading:
-        """Sums the costs from that hour on. Raises ReportError, or InputError for an unknown `by`.
+    def read(self, asked: Asked, by: str, dimensions: Sequence[str]) -> Reading:
+        """Sums the costs. Raises ReportError, or InputError for an unknown `by`.
 
-        `by` may be a built-in grouping, one of `dimensions`, or a dimension recorded in that time.
+        Besides the built-in keys, `by` may name one of `dimensions`, or a dimension recorded in that time.
         """
         with self._in_turn(), self._books.reading(), ExitStack() as opened:
             if not is_known_grouping(by, dimensions):
-                by = choose_grouping(by, {*dimensions, *self._recorded_dimensions(from_hour_s, kinds)})
-            extract, sums = self._collect(from_hour_s, kinds, by, opened)
+                dimensions = [*dimensions, *self._recorded_dimensions(asked.from_hour_s, asked.kinds)]
+            keys = choose_keys(by, dimensions)
+            extract, sums = self._collect(asked, keys, opened)
             if sums is None:
-                return Reading(extract, by)
-            count, microcents, waste = sums.rank()
+                return Reading(extract, keys)
+            claims = sums.add_claims(asked.from_hour_s, asked.until_hour_s) if asked.with_claims else ()
+            count, total, unlabelled_microcents = sums.rank()
+            reading = Reading(extract, keys, total, unlabelled_microcents, claims)
             if count <= PAGE_ROWS:
-                return Reading(extract, by, microcents, waste, list(sums.pages()))
+                return reading._replace(pages=list(sums.pages()))
             if not self._long_reports.acquire(blocking=False):
                 raise ReportError(f"{MOST_LONG_REPORTS} long reports are still being sent; try again")
             opened.callback(self._long_reports.release)
-            return Reading(extract, by, microcents, waste, self._pages(sums), opened.pop_all().close)
+            return reading._replace(pages=self._pages(sums), close=opened.pop_all().close)
 
     @contextmanager
     def _in_turn(self) -> Iterator[None]:
@@ -69,33 +85,37 @@ class LedgerReader:
         if extract.ledger_id is None:
             return set()
         unwritten = {name for row in extract.rows for name, _ in row.subject.dimensions}
-        with closing(Sums(self._books.path, kinds)) as sums:
-            return unwritten | sums.dimension_names(from_hour_s)
+        with closing(connect_read_only(self._books.path)) as db:
+            return unwritten | dimension_names(db, from_hour_s)
 
-    def _collect(
-        self, from_hour_s: int, kinds: Sequence[str], by: str, opened: ExitStack
-    ) -> tuple[Extract, Sums | None]:
+    def _collect(self, asked: Asked, keys: Sequence[Key], opened: ExitStack) -> tuple[Extract, Sums | None]:
         """Gathers the open hour and the unwritten rows at one instant, and then the earlier hours."""
+        from_hour_s, until_hour_s, kinds, choice, with_claims = asked
         sums: Sums | None = None
-        until_hour_s = from_hour_s
+        closed_until_s = from_hour_s
 
         def read_open_hour(open_hour_s: int) -> None:
-            nonlocal sums, until_hour_s
-            sums = opened.enter_context(closing(Sums(self._books.path, kinds)))
-            until_hour_s = max(open_hour_s, from_hour_s)
-            sums.add_hours(by, self._node_name, until_hour_s, open_hour_s + 3600)
+            nonlocal sums, closed_until_s
+            sums = opened.enter_context(closing(Sums(self._books.path, kinds, keys, choice, self._node_name)))
+            closed_until_s = min(open_hour_s, until_hour_s)
+            if from_hour_s <= open_hour_s < until_hour_s:
+                sums.add_hours(open_hour_s, open_hour_s + HOUR_S)
+            if with_claims:
+                sums.copy_claims(from_hour_s, until_hour_s)
 
         extract = self._books.begin_reading(from_hour_s, kinds, read_open_hour)
         if sums is None:
             return extract, None
-        sums.add_rows(by, self._node_name, extract.rows)
-        hours = sorted({each.hour_s for each in extract.periods if from_hour_s <= each.hour_s < until_hour_s})
-        starts = [from_hour_s, *hours[_HOURS_AT_ONCE::_HOURS_AT_ONCE]]
-        for start_s, end_s in zip(starts, [*starts[1:], until_hour_s], strict=True):
-            if not self._books.is_open():
-                raise ReportError(f"{self._books.path} was closed while it was being read; try again")
-            sums.add_hours(by, self._node_name, start_s, end_s)
-            self._books.keep_from_hour_s = end_s
+        sums.add_unwritten(extract, until_hour_s)
+        hours = sorted(
+            {each.hour_s for each in extract.periods if from_hour_s <= each.hour_s < closed_until_s}
+        )
+        for _, of_day in groupby(hours, lambda hour_s: DAY in keys and choice.days.name_of(hour_s)):
+            while some := list(islice(of_day, _HOURS_AT_ONCE)):
+                if not self._books.is_open():
+                    raise ReportError(f"{self._books.path} was closed while it was being read; try again")
+                sums.add_hours(some[0], some[-1] + HOUR_S)
+                self._books.keep_from_hour_s = some[-1] + HOUR_S
         if sums.ledger_id() != extract.ledger_id:
             raise ReportError(f"{self._books.path} was replaced while it was being read; try again")
         return extract, sums

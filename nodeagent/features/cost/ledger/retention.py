@@ -34,6 +34,9 @@ def expire_oldest_hour(db: sqlite3.Connection, retention_s: float, keep_from_hou
     db.execute("DELETE FROM periods WHERE start_us < ?", (end_s * US_PER_S,))
     db.execute("DELETE FROM costs WHERE hour_s < ?", (end_s,))
     db.execute("DELETE FROM subjects WHERE last_hour_s < ?", (end_s,))
+    db.execute("DELETE FROM label_sets WHERE last_hour_s < ?", (end_s,))
+    db.execute("DELETE FROM claims WHERE end_us <= ?", (end_s * US_PER_S,))
+    db.execute("UPDATE claims SET start_us = :end WHERE start_us < :end", {"end": end_s * US_PER_S})
     return True
 
 

@@ -1,9 +1,9 @@
 """Records billed time and its costs in the ledger. The caller keeps two threads from doing so at once."""
 
 import json
-import math
 import sqlite3
 from collections.abc import Iterator, Sequence
+from math import inf, nan
 
 from nodeagent.features.cost.accounts import Remainders
 from nodeagent.features.cost.items import Dimensions, Subject
@@ -11,25 +11,27 @@ from nodeagent.features.cost.ledger.batch import Batch, Row
 from nodeagent.features.cost.ledger.file import DamagedError
 from nodeagent.features.cost.ledger.outbox import Message, Outbox, OutboxPolicy, PubsubCostExporter
 from nodeagent.features.cost.ledger.retention import expire_oldest_hour, overdue_hour_s
+from nodeagent.features.cost.ledger.subjects import Stored, store_subjects
+from nodeagent.features.cost.ledger.tally import DETAIL_COLUMNS
 from nodeagent.features.cost.pricing.table import US_PER_S
 from nodeagent.features.cost.timeline import Period
 
 __all__ = ["Ledger", "Message", "OutboxPolicy", "PubsubCostExporter"]
 
-_ADD_SUBJECT = """
-    INSERT INTO subjects (pod_uid, workload, dimensions, namespace, pod, last_hour_s)
-    VALUES (?, ?, ?, ?, ?, ?)
-    ON CONFLICT (pod_uid, workload, dimensions) DO UPDATE SET last_hour_s = excluded.last_hour_s
-    WHERE last_hour_s < excluded.last_hour_s
+# A row that lacks the split of some of its cost keeps none. A quantity is the sum of what is known.
+_SUMS = ", ".join(
+    f"{name} = {name} + excluded.{name}"
+    if DETAIL_COLUMNS.get(name) == 1 or name == "microcents"
+    else f"{name} = coalesce({name} + excluded.{name}, {name}, excluded.{name})"
+    for name in ("microcents", "waste_microcents", *DETAIL_COLUMNS)
+)
+_ADD_COST = f"""
+    INSERT INTO costs VALUES (?, ?, ?, ?, ?{", ?" * len(DETAIL_COLUMNS)})
+    ON CONFLICT (hour_s, subject, kind) DO UPDATE SET {_SUMS}
 """
-_FIND_SUBJECT = "SELECT id FROM subjects WHERE pod_uid = ? AND workload = ? AND dimensions = ?"
-_ADD_COST = """
-    INSERT INTO costs VALUES (?, ?, ?, ?, ?)
-    ON CONFLICT (hour_s, subject, kind) DO UPDATE SET
-        microcents = microcents + excluded.microcents,
-        waste_microcents = coalesce(
-            waste_microcents + excluded.waste_microcents, waste_microcents, excluded.waste_microcents
-        )
+_EXTEND_CLAIM = """
+    UPDATE claims SET end_us = ?1 WHERE volume = ?2 AND end_us = ?3
+        AND (subject, claim, storage_class, size_bytes, microcents_per_month) IS (?4, ?5, ?6, ?7, ?8)
 """
 _TOTALS = """
     SELECT pod_uid, namespace, pod, workload, dimensions, microcents, waste_microcents
@@ -48,6 +50,8 @@ class Ledger:
         # The oldest hour, if the last commit kept it although the wall clock called it too old.
         self.held_hour_s: int | None = None
         self.written_until_us = self.billed_until_us()  # as this connection last left it
+        self.format_1_until_us: int | None = db.execute("SELECT format_1_until_us FROM ledger").fetchone()[0]
+        self._subjects: dict[Subject, Stored] = {}  # those of the last commit
 
     def is_as_left(self) -> bool:
         """Returns whether the file still holds this ledger, as far as this connection wrote it."""
@@ -75,7 +79,7 @@ class Ledger:
         now_s: float,
         retention_s: float,
         outbox: OutboxPolicy | None,
-        keep_from_hour_s: float = math.inf,
+        keep_from_hour_s: float = inf,
     ) -> int:
         """Writes the batch in one transaction, and returns how many messages the outbox's cap dropped.
 
@@ -89,14 +93,14 @@ class Ledger:
                 for _ in range(len(batch.periods) + 1)
             )
             self._add_periods(batch.periods)
-            self._add_rows(list(batch.rows()))
+            subjects = self._add_costs(batch)
             self._db.execute("DELETE FROM remainders")
-            rows = [(*key, *grains) for key, grains in remainders.items()]
+            rows = [key + grains for key, grains in remainders.items()]
             self._db.executemany("INSERT INTO remainders VALUES (?, ?, ?, ?)", rows)
             dropped = self._outbox.queue(batch.messages, outbox) if outbox else 0
-            if keep_from_hour_s == math.inf:
+            if keep_from_hour_s == inf:
                 self.held_hour_s = overdue_hour_s(self._db, now_s, retention_s) if is_holding else None
-        self.written_until_us = batch.periods[-1].end_us
+        self.written_until_us, self._subjects = batch.periods[-1].end_us, subjects
         return dropped
 
     def periods(self, from_hour_s: int) -> list[Period]:
@@ -136,13 +140,27 @@ class Ledger:
         ]
         self._db.executemany("INSERT OR REPLACE INTO periods VALUES (?, ?, ?, ?)", rows)
 
-    def _add_rows(self, rows: Sequence[Row]) -> None:
-        ids = {}
-        for subject, last_hour_s in {row.subject: row.hour_s for row in rows}.items():
-            key = (subject.pod_uid, subject.workload, json.dumps(dict(subject.dimensions)))
-            self._db.execute(_ADD_SUBJECT, (*key, subject.namespace, subject.pod, last_hour_s))
-            [ids[subject]] = self._db.execute(_FIND_SUBJECT, key).fetchone()
-        self._db.executemany(_ADD_COST, [(hour_s, ids[subject], *rest) for hour_s, subject, *rest in rows])
+    def _add_costs(self, batch: Batch) -> dict[Subject, Stored]:
+        rows = list(batch.rows())
+        last_hours_s = {row.subject: row.hour_s for row in rows}
+        stored = store_subjects(self._db, last_hours_s, batch.namespace_labels(), self._subjects)
+        # SQLite stores NaN as NULL, and sqlite3 binds it quicker than None, for which it seeks an adapter.
+        costs = (
+            [
+                hour_s,
+                stored[subject].id,
+                kind,
+                microcents,
+                *[nan if n is None else n for n in (waste, *detail)],
+            ]
+            for hour_s, subject, kind, microcents, waste, detail in rows
+        )
+        self._db.executemany(_ADD_COST, costs)
+        for (volume, subject, *terms), start_us, end_us in batch.spans():
+            claim = (end_us, volume, start_us, stored[subject].id, *terms)
+            if not self._db.execute(_EXTEND_CLAIM, claim).rowcount:
+                self._db.execute("INSERT OR REPLACE INTO claims VALUES (?, ?, ?, ?, ?, ?, ?, ?)", claim)
+        return stored
 
 
 def _dimensions(text: str) -> Dimensions:

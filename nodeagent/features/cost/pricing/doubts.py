@@ -1,15 +1,10 @@
 """Finds the reasons for which a price may not be the one that the user meant."""
 
-import re
 from collections.abc import Iterable, Iterator, Mapping
 
 from nodeagent.features.cost.items import PricedNode, PricedPod
+from nodeagent.features.cost.labels import LABEL_NAME, LABEL_VALUE
 from nodeagent.features.cost.pricing.table import CostTable
-
-# https://kubernetes.io/docs/concepts/overview/working-with-objects/labels/#syntax-and-character-set
-_WORD = r"[A-Za-z0-9](?:[-_.A-Za-z0-9]{0,61}[A-Za-z0-9])?"
-_LABEL_NAME = re.compile(rf"(?:[a-z0-9](?:[-.a-z0-9]{{0,251}}[a-z0-9])?/)?{_WORD}")
-_LABEL_VALUE = re.compile(rf"(?:{_WORD})?")
 
 
 def table_warnings(table: CostTable) -> Iterator[str]:
@@ -19,7 +14,7 @@ def table_warnings(table: CostTable) -> Iterator[str]:
     for index, entry in enumerate(table.entries):
         place = f"Pricing.Entries[{index}]"
         for name, value in entry.labels.items():
-            if not (_LABEL_NAME.fullmatch(name) and _LABEL_VALUE.fullmatch(value)):
+            if not (LABEL_NAME.fullmatch(name) and LABEL_VALUE.fullmatch(value)):
                 # In ASCII, so that a curly quote or an invisible character shows.
                 yield (
                     f"{place} matches no node, because {name[:320]!a}: {value[:80]!a} is not a valid label; "

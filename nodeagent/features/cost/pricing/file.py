@@ -10,7 +10,7 @@ from nodeagent.errors import InputError
 from nodeagent.features.cost.pricing.doubts import table_warnings
 from nodeagent.features.cost.pricing.mapper import DEFAULT_MAPPER, ROOT_FIELDS, Mapper
 from nodeagent.features.cost.pricing.schema import PricingFileSchema
-from nodeagent.features.cost.pricing.table import DEFAULT_TABLE, CostTable
+from nodeagent.features.cost.pricing.table import DEFAULT_STORAGE, DEFAULT_TABLE, CostTable, StoragePrices
 from nodeagent.model.value import Value
 from nodeagent.sources.reloading import FileReloader, Follow
 from nodeagent.telemetry.health import Source
@@ -23,6 +23,7 @@ class Pricing(Value, frozen=True):
     table: CostTable = DEFAULT_TABLE
     mapper: Mapper = DEFAULT_MAPPER
     warnings: tuple[str, ...] = ()
+    storage: StoragePrices | None = DEFAULT_STORAGE  # None if claims are not priced
 
 
 def load_pricing(path: Path | None) -> Pricing:
@@ -43,7 +44,9 @@ def load_pricing(path: Path | None) -> Pricing:
         for name in sorted(entry.source.root_fields().difference(ROOT_FIELDS))
     ]
     warnings += [f"{path}: {warning}" for warning in table_warnings(table)]
-    return Pricing(table, mapper, tuple(warnings))
+    # An estimate for claims must not pass for a price beside the user's own.
+    storage = sections.get("storage", DEFAULT_STORAGE if table.estimated else None)
+    return Pricing(table, mapper, tuple(warnings), storage)
 
 
 class PricingFile:

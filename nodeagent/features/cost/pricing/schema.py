@@ -17,6 +17,7 @@ from nodeagent.features.cost.pricing.table import (
     MILLICORES_PER_CORE,
     CostTableEntry,
     Rate,
+    StoragePrices,
 )
 
 _NUMBER = re.compile(r"[+-]?(\d{1,40}\.?\d{0,40}|\.\d{1,40})([eE][+-]?\d{1,2})?", re.ASCII)
@@ -24,14 +25,16 @@ _MONEY = re.compile(r"[$€£] ?[0-9.,]+|[0-9.,]+ ?([$€£]|USD|EUR)|[0-9]+,[0-
 # Each resource's unit in dollar prices, and how many of kostanza's units that is.
 _UNITS = {"cpu": ("core", MILLICORES_PER_CORE), "memory": ("GiB", BYTES_PER_GIB), "gpu": ("GPU", 1)}
 _HIGHEST_DOLLARS = 100_000  # an hour; beyond it a unit is wrong, and sums could overflow the ledger
+_HIGHEST_STORAGE_DOLLARS = 1000  # for a GiB-month, likewise
+_STORAGE_CLASS = r"([a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?)?\Z"
 _REQUIRED: dict[str, Any] = {"required": "is missing"}
 _LIST_ERRORS = _REQUIRED | {"invalid": "expected a list"}
 
 
 class _Price(fields.Field[Fraction]):
-    def __init__(self, key: str, description: str) -> None:
+    def __init__(self, key: str, description: str, **options: Any) -> None:
         metadata = {"type": ["number", "string"], "description": description}
-        super().__init__(data_key=key, metadata=metadata)
+        super().__init__(data_key=key, metadata=metadata, **options)
 
     def _deserialize(self, value: Any, attr: str | None, data: Any, **options: Any) -> Fraction:
         # Through its text, so that 0.1 is a tenth and not the nearest float.
@@ -177,17 +180,58 @@ class MapperSchema(_PricingSchema):
     )
 
 
+class StorageEntrySchema(FileSchema):
+    """Refuses an unknown key, since an entry whose class is misnamed would price every claim."""
+
+    storage_class = _Text(
+        data_key="StorageClass",
+        metadata={"description": 'Without it, every other class. "" is a claim that has no class.'},
+    )
+    dollars = _Price(
+        "DollarsPerGiBMonth", "Dollars for one GiB for 730 hours.", required=True, error_messages=_REQUIRED
+    )
+
+    @post_load
+    def _to_entry(self, data: dict[str, Any], **options: Any) -> tuple[str | None, Fraction]:
+        if data["dollars"] > _HIGHEST_STORAGE_DOLLARS:
+            problem = f"is over ${_HIGHEST_STORAGE_DOLLARS:,}; check its unit"
+            raise ValidationError(problem, "DollarsPerGiBMonth")
+        name = data["storage_class"].strip().lower() if "storage_class" in data else None
+        if name and not re.match(_STORAGE_CLASS, name):
+            raise ValidationError(f"{name[:80]!a} is not the name of a StorageClass", "StorageClass")
+        return name, data["dollars"] * MICROCENTS_PER_DOLLAR
+
+
+class StoragePricesSchema(_PricingSchema):
+    entries = fields.List(
+        fields.Nested(StorageEntrySchema, error_messages={"null": "is empty"}),
+        data_key="Entries",
+        required=True,
+        error_messages=_LIST_ERRORS,
+        validate=validate.Length(min=1, error="is empty, so no claim would have a price"),
+    )
+
+    @post_load
+    def _to_prices(self, data: dict[str, Any], **options: Any) -> StoragePrices:
+        taken: dict[str | None, int] = {}
+        for index, (name, _) in enumerate(data["entries"]):
+            if (first := taken.setdefault(name, index)) != index:
+                raise ValidationError(f"entries {first} and {index} price the same claims", "Entries")
+        return StoragePrices(dict(data["entries"]))
+
+
 class PricingFileSchema(_PricingSchema):
-    """Prices for nodes, and the dimensions that costs are reported by."""
+    """Prices for nodes and claims, and the dimensions that costs are reported by."""
 
     pricing = fields.Nested(CostTableSchema, data_key="Pricing")
+    storage = fields.Nested(StoragePricesSchema, data_key="Storage")
     mapper = fields.Nested(MapperSchema, data_key="Mapper")
     mapping = fields.Nested(MapperSchema, data_key="Mapping", metadata={"description": "The same as Mapper."})
 
     @post_load
     def _check_sections(self, data: dict[str, Any], **options: Any) -> dict[str, Any]:
         if not data:
-            raise ValidationError("has neither Pricing nor Mapper")
+            raise ValidationError("has neither Pricing nor Mapper nor Storage")
         if "mapper" in data and "mapping" in data:
             raise ValidationError("give Mapper or Mapping, not both")
         return data

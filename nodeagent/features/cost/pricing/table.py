@@ -14,6 +14,7 @@ MICROCENTS_PER_DOLLAR = 10**8
 GRAINS_PER_MICROCENT = 10**18  # so that a remainder still fits SQLite's integers
 US_PER_S = 10**6
 US_PER_HOUR = 3600 * US_PER_S
+HOURS_PER_MONTH = 730
 MILLICORES_PER_CORE = 1000
 BYTES_PER_GIB = 2**30
 
@@ -56,7 +57,18 @@ class CostTable(Value, frozen=True):
         return next((entry for entry in self.entries if entry.matches(node_labels)), None)
 
 
+class StoragePrices(Value, frozen=True):
+    """Microcents for a GiB for a month, by storage class. The key None stands for every other class."""
+
+    by_class: Mapping[str | None, Fraction]
+
+    def microcents_per_month(self, storage_class: str, size_bytes: int) -> int | None:
+        price = self.by_class.get(storage_class, self.by_class.get(None))
+        return None if price is None else price.numerator * size_bytes // (price.denominator * BYTES_PER_GIB)
+
+
 # OpenCost's default on-demand rates.
+DEFAULT_STORAGE = StoragePrices({None: Fraction("0.04") * MICROCENTS_PER_DOLLAR})
 DEFAULT_TABLE = CostTable(
     (
         CostTableEntry(

@@ -1,0 +1,1 @@
+"""A cost report from the counters that Prometheus has scraped."""
