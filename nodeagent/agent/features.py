@@ -20,6 +20,7 @@ NAMES = (
     "startup",
     "cost",
     "why",
+    "rightsize",
 )
 
 DESCRIPTIONS: tuple[FeatureDescription, ...] = tuple(

@@ -2,8 +2,8 @@
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import aclosing
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Generic, Literal, NamedTuple, TypeVar
 
@@ -56,6 +56,10 @@ class Fleet(ABC):
     async def fetch(self, target: Target, path: str, params: Mapping[str, str]) -> bytes:
         """Returns the body of a GET. Raises NoReportError."""
 
+    async def list_objects(self, item: type[T], path: str) -> list[T]:
+        """Returns a list from the API server, with the user's rights. Raises NodeAgentError."""
+        raise NodeAgentError("that needs the API server, and so -A or --node")
+
     def remedy_for_silence(self) -> str | None:
         """Returns what to try when no agent could be reached."""
         return None
@@ -73,6 +77,8 @@ class Question(Generic[T]):
     keep: Callable[[Any], T]
     params: Mapping[str, str] = field(default_factory=dict)
     unneeded: tuple[str, ...] = ()  # fields that aren't even loaded, as marshmallow's `exclude` names them
+    # More to find out while the agents answer. It has the same deadline, and must catch its own errors.
+    meanwhile: Callable[[Fleet], Awaitable[None]] | None = None
 
 
 class Answer(NamedTuple, Generic[T]):
@@ -134,8 +140,14 @@ def gather(
                     outcomes[target] = await ask(fleet, target, question, deadline_s)
                 on_progress(len(outcomes), len(targets))
 
+            async def find_out_more() -> None:
+                if question.meanwhile:
+                    with suppress(TimeoutError):
+                        async with asyncio.timeout_at(deadline_s):
+                            await question.meanwhile(fleet)
+
             on_progress(0, len(targets))
-            await asyncio.gather(*map(ask_in_turn, targets))
+            await asyncio.gather(find_out_more(), *map(ask_in_turn, targets))
         return targets  # not the answers, because asyncio.run makes the repr of its result
 
     return Answers.of(asyncio.run(ask_all()), outcomes)

@@ -26,7 +26,7 @@ MOST_MIB = 300
 MOST_GROWTH = 12
 _NODE = "NODE-NAME"
 # The command reports on itself, because a child's ru_maxrss starts at its parent's.
-_MEASURED = """
+MEASURED = """
 import atexit, sys, time
 from nodeagent.cli.main import main
 peak_kib = lambda: open("/proc/self/status").read().partition("VmHWM:")[2].split()[0]
@@ -73,7 +73,7 @@ def made_up_report():
 
 def run_top(cluster, nodes, output, *flags):
     cluster.requests.clear()
-    command = [sys.executable, "-c", _MEASURED, "top", "-A", "--once", "--kubeconfig", cluster.kubeconfig]
+    command = [sys.executable, "-c", MEASURED, "top", "-A", "--once", "--kubeconfig", cluster.kubeconfig]
     began_s = time.monotonic()
     with output.open("w") as file:
         done = subprocess.run([*command, *flags], stdout=file, stderr=subprocess.PIPE)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from http import HTTPStatus
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 from urllib.parse import urlencode
 
 from nodeagent.client.cluster.agent_pods import SELECTOR, AgentPod, list_agent_pods
@@ -20,6 +20,8 @@ from nodeagent.sources.tls import new_client_context
 
 _UNKNOWN_NODE = "there is no such node, or it has no agent; `nodeagent check -A` lists the nodes"
 _BARE_NODE = "it has no agent; see the DaemonSet's nodeSelector and tolerations"
+
+T = TypeVar("T")
 
 
 class NodeChoice(NamedTuple):
@@ -85,6 +87,9 @@ class ClusterAgents(Fleet):
         if not reply.is_success:
             raise explain(reply, pod, path)
         return reply.body
+
+    async def list_objects(self, item: type[T], path: str) -> list[T]:
+        return await self._api.list(item, path, {})
 
     async def _proxy(self, pod: AgentPod, target: str, headers: Mapping[str, str]) -> Reply:
         place = f"{'https' if pod.uses_tls else 'http'}:{pod.name}:{pod.port}"

@@ -26,6 +26,7 @@ from nodeagent.features.history.layouts import (
     OwnerLayout,
     PodFacts,
     Row,
+    to_bits,
 )
 from nodeagent.features.history.manifests import recorded_manifest
 from nodeagent.features.pods.model import OomCount
@@ -213,11 +214,11 @@ def _node_row(snapshot: Snapshot) -> tuple[_Marks, Row]:
         marks.append(disk.name)
         row += _disk(disk)
     for filesystem in snapshot.storage.filesystems:
-        stats, growth = filesystem.stats, filesystem.growth_bytes_per_s
+        stats = filesystem.stats
         marks.append(_filesystem_facts(filesystem))
         row += _filesystem(stats)
         age_s = int(snapshot.time_s - (stats.time_s or snapshot.time_s))
-        row += (age_s, filesystem.images_bytes, None if growth is None else round(growth * 10))
+        row += (age_s, filesystem.images_bytes, to_bits(filesystem.growth_bytes_per_s))
     return marks, row
 
 

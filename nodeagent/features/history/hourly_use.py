@@ -8,9 +8,10 @@ import msgspec
 
 from nodeagent.features.history.blocks import Block, Run, Subject
 from nodeagent.features.history.layouts import CGROUP_COLUMNS, NANOCORES_PER_UNIT, ContainerLayout
-from nodeagent.features.history.model import ContainerUse, cpu_bucket
+from nodeagent.features.history.model import ContainerFacts, ContainerUse, Declared, cpu_bucket
 from nodeagent.features.history.storage.records import RecordType, encode_record
-from nodeagent.model.resources import Resources, container_limits, container_requests
+from nodeagent.model.cluster import ApiPod
+from nodeagent.model.resources import Resources, container_limits, container_requests, parse_resources
 
 _START_S = 120
 _RATE, _PERIODS, _THROTTLED, _WORKING_SET = map(
@@ -21,14 +22,17 @@ decode_use = msgspec.msgpack.Decoder(list[ContainerUse]).decode
 
 @dataclass
 class _Sums:
+    facts: ContainerFacts
+    subject: Subject | None  # that gave the facts
+    interval_s: float
+    first_s: float
+    last_s: float = 0
     rates: Counter[int] = field(default_factory=Counter)  # by bucket
     start_rates: Counter[int] = field(default_factory=Counter)
     peak_bytes: int | None = None
     periods: int = 0
     throttled_periods: int = 0
     counters: tuple[str, int, int] | None = None  # the last, after the id of the container that had them
-    subject: Subject | None = None  # whose facts are in `facts`
-    facts: ContainerUse | None = None
 
 
 class HourlyUse:
@@ -54,32 +58,37 @@ class HourlyUse:
                     sums.subject = None
             yield block
 
-    def encode(self) -> bytes:
-        """Returns one record, or nothing if no container ran."""
-        uses = [
-            msgspec.structs.replace(
+    def uses(self) -> list[ContainerUse]:
+        return [
+            ContainerUse(
                 sums.facts,
-                cpu_samples=dict(sums.rates),
-                start_cpu_samples=dict(sums.start_rates),
-                working_set_peak_bytes=sums.peak_bytes,
-                periods=sums.periods,
-                throttled_periods=sums.throttled_periods,
-                oom_kills=self._kills.get(uid, {}).get(name, 0),
+                sums.first_s,
+                sums.last_s,
+                sums.interval_s,
+                dict(sums.rates),
+                dict(sums.start_rates),
+                sums.peak_bytes,
+                sums.periods,
+                sums.throttled_periods,
+                self._kills.get(uid, {}).get(name, 0),
             )
             for (uid, name), sums in self._sums.items()
-            if sums.facts
         ]
-        payload = msgspec.msgpack.encode(uses)
+
+    def encode(self) -> bytes:
+        """Returns one record, or nothing if no container ran."""
+        payload = msgspec.msgpack.encode(uses := self.uses())
         return encode_record(RecordType.NOTE, payload, self._times_s[0], self._times_s[-1]) if uses else b""
 
     def _count(self, block: Block, run: Run, container: ContainerLayout, column: int) -> None:
-        subject = run.subject
-        sums = self._sums.get((subject.key, container.name)) or self._sums.setdefault(
-            (subject.key, container.name), _Sums()
-        )
-        if sums.subject is not subject:
-            sums.subject, sums.facts = subject, _facts(subject, container.name, block.interval_s)
-        times_s = block.times_s[run.first : run.first + run.count]
+        subject, times_s = run.subject, block.times_s[run.first : run.first + run.count]
+        if (sums := self._sums.get(key := (subject.key, container.name))) is None:
+            sums = self._sums[key] = _Sums(
+                _facts(subject, container.name), subject, block.interval_s, times_s[0]
+            )
+        elif sums.subject is not subject:
+            sums.subject, sums.facts = subject, _facts(subject, container.name)
+        sums.last_s = times_s[-1]
         for time_s, rate in zip(times_s, run.column(column + _RATE), strict=True):
             if rate is not None:
                 rates = sums.start_rates if time_s - container.created_s < _START_S else sums.rates
@@ -95,13 +104,28 @@ class HourlyUse:
             sums.counters = container.id, periods[-1], throttled[-1]
 
 
-def _facts(subject: Subject, name: str, interval_s: float) -> ContainerUse:
-    api = subject.api
-    requests, limits = (
-        (container_requests(api, name), container_limits(api, name)) if api else (Resources(),) * 2
+def _facts(subject: Subject, name: str) -> ContainerFacts:
+    pod, api = subject.layout.pod, subject.api
+    names = subject.key, subject.namespace, subject.name, name, (pod and pod.started_s) or 0
+    if api is None:
+        return ContainerFacts(*names)
+    own = _declared(container_requests(api, name), container_limits(api, name))
+    pod_level = _declared(
+        *(parse_resources((api.spec.get("resources") or {}).get(side)) for side in ("requests", "limits"))
     )
-    kind, workload = (api.workload.kind, api.workload.name) if api else (None, None)
-    return ContainerUse(
-        subject.key, subject.namespace, subject.name, name, kind, workload, interval_s, {}, {}, None, 0, 0, 0,
-        requests.cpu_millicores, limits.cpu_millicores, requests.memory_bytes, limits.memory_bytes,
-    )  # fmt: skip
+    return ContainerFacts(*names, api.workload.kind, api.workload.name, _role(api, name), own, pod_level)
+
+
+def _declared(requests: Resources, limits: Resources) -> Declared:
+    return Declared(
+        requests.cpu_millicores, limits.cpu_millicores, requests.memory_bytes, limits.memory_bytes
+    )
+
+
+def _role(api: ApiPod, name: str) -> str:
+    for container in api.spec.get("initContainers") or ():
+        if container.get("name") == name:
+            return "sidecar" if container.get("restartPolicy") == "Always" else "init"
+    return (
+        "app" if any(each.get("name") == name for each in api.spec.get("containers") or ()) else "ephemeral"
+    )

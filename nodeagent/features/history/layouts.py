@@ -4,6 +4,7 @@ These classes and the order of the columns are the stored format. A field may on
 class, with a default. Any other change needs a new format version; see docs/recording.md.
 """
 
+import struct
 from typing import Any, Literal
 
 from nodeagent.model.value import Value
@@ -41,7 +42,7 @@ DISK_COLUMNS = (
 )
 FILESYSTEM_COLUMNS = (
     "available_bytes", "capacity_bytes", "used_bytes", "inodes_free", "inodes", "inodes_used", "age_s",
-    "images_bytes", "growth_tenths_of_bytes_per_s",
+    "images_bytes", "growth_bytes_per_s_as_bits",
 )  # fmt: skip
 # A row of the minutes is the last sample's with the mean CPU rate, then these, then each cgroup's summary.
 MINUTE_COLUMNS = ("samples", "earlier_ms")  # how long before the row's time the last of those samples was
@@ -164,3 +165,12 @@ class Layout(Value, frozen=True):
 def minute_column(layout: Layout) -> int:
     """Returns the first of a row's MINUTE_COLUMNS, counted back from its end."""
     return -len(MINUTE_COLUMNS) - len(SUMMARY_COLUMNS) * len(layout.cgroups())
+
+
+def to_bits(number: float | None) -> int | None:
+    """Returns a double's 64 bits as a signed integer, for a figure that must not be rounded."""
+    return None if number is None else int.from_bytes(struct.pack("<d", number), "little", signed=True)
+
+
+def from_bits(bits: int | None) -> float | None:
+    return None if bits is None else float(struct.unpack("<d", bits.to_bytes(8, "little", signed=True))[0])

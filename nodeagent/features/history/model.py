@@ -78,15 +78,35 @@ class RecordedPods(Value, frozen=True):
     pods: Sequence[RecordedPod]
 
 
-class ContainerUse(Value, frozen=True):
-    """One container's use within one hour. This is stored, so a field may only be added at the end."""
+class Declared(Value, frozen=True):
+    """Requests and limits. None is unset."""
 
+    cpu_request_millicores: int | None = None
+    cpu_limit_millicores: int | None = None
+    memory_request_bytes: int | None = None
+    memory_limit_bytes: int | None = None
+
+
+class ContainerFacts(Value, frozen=True):
     uid: str
     namespace: str
     pod: str
     container: str
-    workload_kind: str | None
-    workload_name: str | None
+    pod_started_s: float
+    # The rest need the API server.
+    workload_kind: str | None = None
+    workload_name: str | None = None
+    role: str = "app"  # or sidecar, init or ephemeral
+    declared: Declared = Declared()
+    pod_level: Declared = Declared()  # the pod's `spec.resources`
+
+
+class ContainerUse(Value, frozen=True):
+    """One container's use within one hour. This and its parts are stored, so add fields only at the end."""
+
+    facts: ContainerFacts  # the latest
+    first_s: float
+    last_s: float
     interval_s: float  # that each sample stands for
     cpu_samples: Mapping[int, int]  # by `cpu_bucket`
     start_cpu_samples: Mapping[int, int]  # those of its first two minutes, which are not in the others
@@ -94,11 +114,6 @@ class ContainerUse(Value, frozen=True):
     periods: int
     throttled_periods: int
     oom_kills: int  # since the pod started
-    # The latest in the hour.
-    cpu_request_millicores: int | None
-    cpu_limit_millicores: int | None
-    memory_request_bytes: int | None
-    memory_limit_bytes: int | None
 
 
 def cpu_bucket(cores: float) -> int:

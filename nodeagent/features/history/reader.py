@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from nodeagent.errors import InputError, NodeAgentError, describe
-from nodeagent.features.history.blocks import Accept, Block, Named, is_gap
-from nodeagent.features.history.hourly_use import decode_use
+from nodeagent.features.history.blocks import Accept, Block, Named, Subject, is_gap
+from nodeagent.features.history.hourly_use import HourlyUse, decode_use
 from nodeagent.features.history.layouts import NANOCORES_PER_UNIT, NODE_KEY
 from nodeagent.features.history.model import ContainerUse, Gap, RecordedPod
 from nodeagent.features.history.rebuild import latest_runs, rebuild
@@ -138,9 +138,24 @@ class Recording:
                     if record.end_s >= since_s and record.start_s <= until_s:
                         yield record.start_s, record.payload()
 
-    def hourly_use(self, since_s: float, until_s: float) -> Iterator[tuple[float, list[ContainerUse]]]:
-        """Yields the containers' use in each hour that has ended. A restart divides an hour in two."""
-        return ((time_s, decode_use(payload)) for time_s, payload in self.notes("usage", since_s, until_s))
+    def hourly_use(self, since_s: float, until_s: float, accept: Accept) -> Iterator[list[ContainerUse]]:
+        """Yields the accepted containers' use in each hour that touches a range, the present one last.
+
+        A restart divides an hour in two. An empty list comes wherever the work can pause.
+        """
+        unsummed, blocks = self.timeline.unsummed(since_s, until_s, accept)
+        for segment in self._segments.of_kind("usage"):
+            if segment[:2] not in unsummed and segment.hour_end_s > since_s and segment.wall_s <= until_s:
+                for record in scan_records(self._segments.content(segment)):
+                    uses = decode_use(record.payload()) if record.end_s >= since_s else []
+                    yield [
+                        use
+                        for use in uses
+                        if accept(Subject(use.facts.uid, use.facts.namespace, use.facts.pod, b""))
+                    ]
+        latest = HourlyUse()
+        yield from ([] for _ in latest.counting(blocks))
+        yield latest.uses()
 
 
 def named(namespace: str, name: str) -> Accept:

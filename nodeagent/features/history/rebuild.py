@@ -25,6 +25,7 @@ from nodeagent.features.history.layouts import (
     NodeFacts,
     OwnerLayout,
     PodFacts,
+    from_bits,
     minute_column,
 )
 from nodeagent.features.pods.model import OomCount
@@ -193,13 +194,13 @@ class _Builder:
         )
 
     def _filesystem(self, layout: FilesystemLayout, values: _Values) -> Filesystem:
-        *counts, age_s, images_bytes, growth_tenths = islice(values, len(FILESYSTEM_COLUMNS))
+        *counts, age_s, images_bytes, growth_bits = islice(values, len(FILESYSTEM_COLUMNS))
         stats = FsStats(
             self._time_s - age_s,
             **dict(zip(FILESYSTEM_COLUMNS, counts, strict=False)),
             device=layout.device or None,
         )
-        growth = None if growth_tenths is None else growth_tenths / 10
+        growth = from_bits(growth_bits)
         return Filesystem(
             layout.device,
             layout.source,

@@ -21,11 +21,11 @@ from nodeagent.features.history.schema import (
     RecordedPodsSchema,
 )
 from nodeagent.formats.wire import WireSchema
+from nodeagent.server.json_lists import with_items
 from nodeagent.server.operation import JSON, Operation, Permission, Route, load_request
 from nodeagent.server.replies import streamed
 
 _DEFAULT_RANGE_S = 3600
-_END = b"]}"
 _ERRORS = {
     400: "A parameter is wrong, or past a limit",
     404: "Nothing was recorded of that pod or that time, or recording is off",
@@ -89,14 +89,5 @@ def routes(frame: Frame) -> list[Route]:
 
 
 def _with_items(head: bytes, schema: WireSchema, items: Iterable[Any]) -> Iterator[bytes]:
-    """Yields an object whose last value is an empty list, with the items in it. It pauses at each None."""
-    pieces, separator = [head.removesuffix(_END)], b""
     with answering():
-        for item in items:
-            if item is None:
-                yield b"".join(pieces)
-                pieces.clear()
-            else:
-                pieces += (separator, schema.to_json(item))
-                separator = b","
-    yield b"".join([*pieces, _END])
+        yield from with_items(head, (item and schema.to_json(item) for item in items))

@@ -11,6 +11,7 @@ from nodeagent.features.history.storage.records import to_us
 from nodeagent.features.history.storage.segments import HOUR_S, Segment, Segments
 
 _MINUTE_S = 60
+Start = tuple[int, int]  # of a segment, which its minutes and its histograms share
 Span = tuple[float, float, float]  # a block's start and end, and the sampler's interval
 
 
@@ -26,6 +27,7 @@ class _Place(NamedTuple):
     start_s: float
     end_s: float  # no sample in it is later
     open: Callable[[], _Part]
+    segment: Segment | None = None
 
 
 class Timeline:
@@ -36,11 +38,14 @@ class Timeline:
         self, since_s: float, until_s: float, accept: Accept, *, prefers_minutes: bool = False
     ) -> Iterator[Block]:
         """Yields the blocks that touch a range, oldest first. After the clock was set back, some overlap."""
-        for part in self._parts(since_s, until_s, prefers_minutes):
-            wanted = [
-                index for index, span in enumerate(part.spans) if span[1] >= since_s and span[0] <= until_s
-            ]
-            yield from part.decode(wanted, accept)
+        return _blocks(self._parts(since_s, until_s, prefers_minutes), since_s, until_s, accept)
+
+    def unsummed(self, since_s: float, until_s: float, accept: Accept) -> tuple[set[Start], Iterator[Block]]:
+        """Returns the segments of samples that have no minutes yet, and their blocks and those in memory."""
+        places = self._places(prefers_minutes=True)
+        places = [place for place in places if not (place.segment and place.segment.kind == "minutes")]
+        starts = {place.segment[:2] for place in places if place.segment}
+        return starts, _blocks(_opened(places, since_s, until_s), since_s, until_s, accept)
 
     def spans(self, since_s: float, until_s: float) -> Iterator[Span]:
         for part in self._parts(since_s, until_s, prefers_minutes=True):
@@ -96,9 +101,7 @@ class Timeline:
         return found
 
     def _parts(self, since_s: float, until_s: float, prefers_minutes: bool) -> Iterator[_Part]:
-        for place in sorted(self._places(prefers_minutes), key=lambda place: place.start_s):
-            if place.end_s >= since_s and place.start_s <= until_s:
-                yield place.open()
+        return _opened(self._places(prefers_minutes), since_s, until_s)
 
     def _places(self, prefers_minutes: bool) -> list[_Place]:
         """Returns the places in the order in which they were recorded."""
@@ -122,7 +125,19 @@ class Timeline:
                 decoder.subjects,
             )
 
-        return _Place(segment.wall_s, segment.hour_end_s, open_part)
+        return _Place(segment.wall_s, segment.hour_end_s, open_part, segment)
+
+
+def _opened(places: list[_Place], since_s: float, until_s: float) -> Iterator[_Part]:
+    for place in sorted(places, key=lambda place: place.start_s):
+        if place.end_s >= since_s and place.start_s <= until_s:
+            yield place.open()
+
+
+def _blocks(parts: Iterable[_Part], since_s: float, until_s: float, accept: Accept) -> Iterator[Block]:
+    for part in parts:
+        wanted = [index for index, span in enumerate(part.spans) if span[1] >= since_s and span[0] <= until_s]
+        yield from part.decode(wanted, accept)
 
 
 def _place_in_memory(gathering: Gathering) -> _Place:

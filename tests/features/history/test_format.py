@@ -29,7 +29,7 @@ def all_it_says(recording):
         "disk": [
             DiskReportSchema().dump(report_disks(recording.moment_at(at_s).snapshot)) for at_s in moments_s
         ],
-        "use": json.loads(msgspec.json.encode(list(recording.hourly_use(0, math.inf)))),
+        "use": json.loads(msgspec.json.encode(next(recording.hourly_use(0, math.inf, bool)))),
     }
 
 

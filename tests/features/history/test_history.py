@@ -138,13 +138,9 @@ def test_no_rate_spans_a_gap(recorded, clock):
 def test_a_histogram_gives_each_percentile_within_2_percent(recorded):
     run = recorded()
     containers = [snapshot.pods[0].containers[0].cgroup for snapshot in run.run(HOUR_S + 60)[:720]]
-    [(start_s, [use, _])] = run.recording.hourly_use(0, math.inf)
-    assert (start_s, use.container, use.workload_name, use.cpu_request_millicores) == (
-        MIDNIGHT_S + 4,
-        "app",
-        "web",
-        100,
-    )
+    [use, _], [present, _] = filter(None, run.recording.hourly_use(0, math.inf, bool))
+    assert (use.first_s, use.facts.container, use.facts.workload_name) == (MIDNIGHT_S + 4, "app", "web")
+    assert use.facts.declared.cpu_request_millicores == 100 and sum(present.cpu_samples.values()) == 12
     assert sum(use.start_cpu_samples.values()) == 24
     counted = sorted(bucket_cores(bucket) for bucket, count in use.cpu_samples.items() for _ in range(count))
     assert counted == pytest.approx(sorted(each.cpu_nano_cores / 1e9 for each in containers[24:]), rel=0.02)
