@@ -30,14 +30,8 @@ def view(*arguments):
         pytest.param("node-v2", 100, marks=pytest.mark.vm),
     ],
 )
-def test_a_restarted_agent_replays_what_was_served(node, start_agent, moments, request):
-    state = [
-        "--state-dir",
-        f"/var/tmp/recording-{time.time_ns()}",
-        "--interval",
-        "1s" if node == "node-v1" else "2s",
-    ]
-    request.addfinalizer(lambda: lab.on_node(node, "rm", "-rf", state[1]))
+def test_a_restarted_agent_replays_what_was_served(node, start_agent, moments, tmp_path):
+    state = ["--state-dir", tmp_path / "state", "--interval", "1s" if node == "node-v1" else "2s"]
     agent, served = start_agent(*state, node=node), {route: {} for route in ROUTES}
     # A late sample can share its second with the next, and then that time names only the later one.
     shared = set()
