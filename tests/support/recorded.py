@@ -139,7 +139,9 @@ class NoisyNode:
             *(each.cgroup for pod in pods for each in pod.containers),
         ]
         stats = FsStats(time_s, 60 << 30, 100 << 30, 40 << 30, 900, 1000, 100)
-        disk = Filesystem("254:0", "/dev/vda", "ext4", "/", stats, ("kubelet",), None, self._chance.uniform(-9, 9))
+        disk = Filesystem(
+            "254:0", "/dev/vda", "ext4", "/", stats, ("kubelet",), None, self._chance.uniform(-9, 9)
+        )
         storage = Storage(stats, pods={pod.uid: found for pod, found in sampled}, filesystems=(disk,))
         snapshot = Snapshot(time_s, monotonic_s, Node("node", 1.0, 4, 16 << 30, root), pods)
         cluster = ClusterView(True, {pod.uid: pod.api for pod in pods})

@@ -7,6 +7,7 @@ from nodeagent.features.cost.ledger.outbox import OutboxPolicy
 from nodeagent.features.cost.metrics import StatsCostExporter
 from nodeagent.features.cost.pricing.file import PricingFile
 from nodeagent.features.cost.pubsub import PubsubPublisher
+from nodeagent.features.cost.reader import NodePrices
 from nodeagent.features.cost.report import Reporter
 from nodeagent.features.cost.routes import routes
 from nodeagent.features.cost.schema import encode_message
@@ -24,6 +25,7 @@ def attach(frame: Frame) -> None:
         health.source(name) for name in ("cost", "pricing", "ledger")
     ]
     pricing = PricingFile(settings.pricing_file, pricing_source)
+    frame.offer(NodePrices(lambda: pricing.current.table))
 
     topic_path = settings.topic_path()
     outbox = OutboxPolicy(encode_message, settings.pubsub_max_queued) if topic_path else None

@@ -227,9 +227,8 @@ def _notes(advice: Recommendation, usage: Usage, period: Period, autoscaler: str
             f"The memory limit must rise to {memory_quantity(memory.recommended_limit_bytes)} as well."
         )
     if (burst := cpu.start_peak_cores or 0) > max(_BURST_FROM * cpu.recommended_cores, _SMALLEST_BURST_CORES):
-        notes.append(
-            f"In its first two minutes it used up to {cpu_quantity(burst)}, which the advice leaves out."
-        )
+        highest = cpu_quantity(tidy_millicores(burst) / 1000)
+        notes.append(f"In its first two minutes its CPU use reached {highest}, which the advice leaves out.")
     if autoscaler:
         notes.append(
             f"{autoscaler} targets a share of its requests, so new requests change its number of replicas."

@@ -151,7 +151,7 @@ def test_a_burst_at_the_start_is_shown_apart_except_in_a_job(cluster):
     ]
     cluster.add_use("a", [*hours(48, cores=(0.03,) * 400, start_cores=(2,) * 300), *runs])
     web, nightly = advice()
-    assert amounts(web)[0] == 30 and "In its first two minutes it used up to 2" in web["notes"][0]
+    assert amounts(web)[0] == 30 and "In its first two minutes its CPU use reached 2," in web["notes"][0]
     assert amounts(nightly)[0] == pytest.approx(500, rel=0.03) and nightly["coveredSeconds"] == 2 * DAY_S + 60
     assert nightly["monthlySavingDollars"] == pytest.approx(-0.4 * 0.04 * 730 * 180 / (2 * DAY_S), abs=0.005)
 
@@ -261,7 +261,7 @@ def test_the_route_includes_the_present_hour_and_the_nodes_prices(tree, stepped,
     assert agent.get("/api/v1/usage?namespace=none").json["containers"] == []
     # The test client raises what the server turns into a status.
     with pytest.raises(NotFound, match="the nearest data is at"):
-        agent.get("/api/v1/usage?until=2d")
+        agent.get("/api/v1/usage?until=2d").get_data()
     monkeypatch.setattr(routes, "MOST_CONTAINERS", 1)
     with pytest.raises(BadRequest, match="name a namespace"):
-        agent.get("/api/v1/usage")
+        agent.get("/api/v1/usage").get_data()
