@@ -1,3 +1,4 @@
+import gc
 import os
 import tempfile
 from pathlib import Path
@@ -9,6 +10,7 @@ from prometheus_client import CollectorRegistry
 
 from nodeagent.telemetry.health import HealthBoard
 from tests.support.api_server import FakeApiServer
+from tests.support.certificates import Certificate
 from tests.support.clock import FakeClock
 from tests.support.cri_server import FakeRuntime
 from tests.support.node_tree import NodeTree
@@ -25,11 +27,32 @@ for _name in [name for name in os.environ if name.startswith(("NODEAGENT_", "KUB
     del os.environ[_name]
 
 
+def pytest_collection_finish():
+    gc.freeze()  # Modules and collected tests never become garbage, so no collection need scan them.
+
+
+@pytest.fixture(scope="session")
+def _session_directory(tmp_path_factory):
+    return tmp_path_factory.mktemp("session")
+
+
 @pytest.fixture(autouse=True)
-def _keep_to_itself(monkeypatch, tmp_path_factory):
+def _keep_to_itself(monkeypatch, _session_directory):
     """No test writes the machine's own state directory, or leaves psutil looking at a fixture tree."""
-    monkeypatch.setenv("STATE_DIRECTORY", str(tmp_path_factory.mktemp("state")))
+    monkeypatch.setenv("STATE_DIRECTORY", tempfile.mkdtemp(dir=_session_directory))
     monkeypatch.setattr(psutil, "PROCFS_PATH", "/proc")
+
+
+@pytest.fixture(scope="session")
+def _system_authority(_session_directory):
+    return Certificate(_session_directory, "system")
+
+
+@pytest.fixture(autouse=True)
+def _short_ca_bundle(request, monkeypatch, _system_authority):
+    """Replaces the system's CA bundle in unit tests, because each new client would parse all of it."""
+    if not request.node.get_closest_marker("e2e"):  # Those install packages.
+        monkeypatch.setenv("SSL_CERT_FILE", str(_system_authority.cert))
 
 
 @pytest.fixture

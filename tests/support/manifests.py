@@ -24,7 +24,7 @@ def tool(name):
 
 def by_name(text):
     """Returns the objects of a YAML stream by `Kind/name`."""
-    found = [item for item in yaml.safe_load_all(text) if item]
+    found = [item for item in yaml.load_all(text, yaml.CSafeLoader) if item]
     objects = {f"{item['kind']}/{item['metadata']['name']}": item for item in found}
     assert len(objects) == len(found)
     return objects

@@ -10,9 +10,11 @@ from tests.support.waiting import wait_for
 
 def samples_of(text):
     """Prometheus text as {name: [(labels, value)]}. A series that is given twice fails the test."""
-    found = {}
+    found, seen = {}, set()
     for sample in (sample for family in text_string_to_metric_families(text) for sample in family.samples):
-        assert sample.labels not in [labels for labels, _ in found.get(sample.name, ())], sample
+        series = sample.name, frozenset(sample.labels.items())
+        assert series not in seen, sample
+        seen.add(series)
         found.setdefault(sample.name, []).append((sample.labels, sample.value))
     return found
 

@@ -1,4 +1,5 @@
 import logging
+import threading
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
@@ -76,7 +77,8 @@ def test_a_pod_that_pulled_costs_one_list_and_is_reported_once(rig, caplog):
     assert [rig.value(name + "_sum") for name in (SLI, TOTAL, READY)] == [2, 5, 5]
     assert rig.value("nodeagent_pod_start_phase_duration_seconds_sum") == 5
     assert rig.value(FIRST_NETWORK) == 2
-    assert caplog.messages == [
+    # The threads of earlier tests may still log that their servers are gone.
+    assert [record.message for record in caplog.records if record.thread == threading.get_ident()] == [
         "Observed pod startup duration pod=shop/web uid=web outcome=measured podStartSLOduration=2.0"
         " podStartE2EDuration=5.0 podCreationTimestamp=2025-06-15T15:06:40Z"
         " firstStartedPulling=2025-06-15T15:06:41.000000Z lastFinishedPulling=2025-06-15T15:06:44.000000Z"
