@@ -4,7 +4,8 @@ FUZZ_SECONDS ?= 300
 BIN := $(VENV)/bin
 BENCHMARKS := working_pass churn scaling links large_requests http_server yaml_dump mounts cluster_views
 LAB := tests/lab/lab
-INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
+INSTALLER ?= $(BIN)/pip install --disable-pip-version-check
+INSTALL := $(INSTALLER) --quiet --constraint constraints.txt
 # Tests start Python hundreds of times, and the benchmarks measure the agent as it is installed: compiled.
 unexport PYTHONDONTWRITEBYTECODE
 
