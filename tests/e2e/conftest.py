@@ -6,9 +6,19 @@ import pytest
 from tests.e2e import lab
 from tests.support.waiting import wait_for
 
+# A parallel stage starts with the long files, so that it doesn't end with one of them running alone.
+# xdist at once queues a second file behind those with a single test, so two short ones come next.
+_FILE_ORDER = (
+    *("test_daemonset", "test_openapi", "test_autoscale", "test_churn", "test_cost", "test_disk"),
+    *("test_stats", "test_pod_list"),
+)
+
 
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
+    if hasattr(config, "workerinput"):
+        places = {name: place for place, name in enumerate(_FILE_ORDER)}
+        items.sort(key=lambda item: places.get(item.path.stem, len(places)))
     for item in items:
         if Path(__file__).parent in item.path.parents:
             item.add_marker(pytest.mark.e2e)
@@ -32,7 +42,8 @@ def namespace():
     """A namespace of the test's own. Its pods are gone before the next test starts."""
     name = f"test-{uuid.uuid4().hex[:8]}"
     lab.kubectl("create", "namespace", name)
-    wait_for(lambda: lab.kubectl("-n", name, "get", "serviceaccount/default", check=False), 120, every_s=0.3)
+    accounts = f"/api/v1/namespaces/{name}/serviceaccounts"
+    wait_for(lambda: lab.read_api(accounts)["items"], 120, "the default service account", 0.1)
     yield name
     lab.kubectl("delete", "namespace", name, "--wait=false")
     lab.kubectl("-n", name, "delete", "deployments,statefulsets,replicasets,pods", "--all", "--timeout=180s")

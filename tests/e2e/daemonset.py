@@ -13,9 +13,7 @@ from tests.support.waiting import wait_for
 
 
 def nodes():
-    return [
-        node["metadata"]["name"] for node in json.loads(lab.kubectl("get", "nodes", "-o", "json"))["items"]
-    ]
+    return [node["metadata"]["name"] for node in lab.read_api("/api/v1/nodes")["items"]]
 
 
 def token_of(namespace, account, *rules):
@@ -60,10 +58,10 @@ class DaemonSet:
         """The name of the node's pod, once it runs the latest template."""
 
         def current():
-            daemonset = _get("daemonset/nodeagent")
+            daemonset = lab.read_api("/apis/apps/v1/namespaces/nodeagent/daemonsets/nodeagent")
             generation = daemonset["metadata"]["annotations"]["deprecated.daemonset.template.generation"]
             selector = f"{_SELECTOR},pod-template-generation={generation}"
-            pods = _get("pods", "-l", selector, f"--field-selector=spec.nodeName={node}")["items"]
+            pods = lab.pods_in("nodeagent", labelSelector=selector, fieldSelector=f"spec.nodeName={node}")
             if not pods:  # the rollout would first wait for the slow node
                 stale = f"{_SELECTOR},pod-template-generation!={generation}"
                 where = f"--field-selector=spec.nodeName={node}"
@@ -107,7 +105,3 @@ def get(node, path, token=None, ca_file=None):
 
 
 _SELECTOR = "app.kubernetes.io/name=nodeagent"
-
-
-def _get(*what):
-    return json.loads(lab.kubectl("-n", "nodeagent", "get", "-o", "json", *what))

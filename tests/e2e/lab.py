@@ -2,12 +2,15 @@
 
 import contextlib
 import ctypes
+import functools
 import json
 import os
 import shlex
 import signal
+import socket
 import subprocess
 import sys
+import urllib.parse
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -15,13 +18,21 @@ from pathlib import Path
 import psutil
 
 from nodeagent.agent.catalog import OPERATIONS
+from tests.support.certificates import client_context
 from tests.support.waiting import wait_for
 
 ROOT = Path(__file__).parents[2]
 LAB = ROOT / "tests/lab/lab"
 STATE = Path(os.environ.get("LAB_STATE", "/var/tmp/nodeagent-lab"))
 NODE_IPS = {"node-v1": "10.99.0.1", "node-v2": "10.99.0.2"}
-ROUTES = [operation.path for operation in OPERATIONS if "{" not in operation.path]
+API_SERVER = f"https://{NODE_IPS['node-v1']}:6443"
+ROUTES = [  # those that answer a bare GET
+    operation.path
+    for operation in OPERATIONS
+    if "{" not in operation.path
+    and operation.path != "/api/v1/disk/paths"  # It needs one of several parameters.
+    and not (operation.query and any(field.required for field in operation.query().fields.values()))
+]
 _CLONE_NEWNET = 0x40000000
 
 
@@ -101,12 +112,27 @@ def answers(url, **options):
     return True
 
 
+def read_api(path, **parameters):
+    """Returns the API server's JSON at a path. Use it to poll, since it costs far less than kubectl."""
+    return json.loads(get(f"{API_SERVER}{path}?{urllib.parse.urlencode(parameters)}", tls=_as_admin()))
+
+
+@functools.cache
+def _as_admin():
+    tls = client_context(STATE / "pki/ca.crt")
+    tls.load_cert_chain(STATE / "pki/admin.crt", STATE / "pki/admin.key")
+    return tls
+
+
+def pods_in(namespace, **selectors):
+    """Returns the manifests of a namespace's pods, by `labelSelector` or `fieldSelector` if one is given."""
+    return read_api(f"/api/v1/namespaces/{namespace}/pods", **selectors)["items"]
+
+
 def free_port():
     """Returns a port that is free on node-v1. node-v2 is very unlikely to use it."""
-    return int(on_node("node-v1", sys.executable, "-c", _PRINT_FREE_PORT))
-
-
-_PRINT_FREE_PORT = "import socket; print(socket.create_server(('', 0)).getsockname()[1])"
+    with in_network(socket.create_server, ("", 0)) as probe:
+        return probe.getsockname()[1]
 
 
 class Process:
@@ -200,15 +226,19 @@ def send_to_vm(directory, member, target):
 
 
 @contextlib.contextmanager
-def stopped(daemon):
-    """Kills one of node-v1's daemons, and holds it down for the block."""
-    run_lab("stop", daemon)
+def stopped(*daemons):
+    """Kills daemons of node-v1, and holds them down for the block."""
     try:
+        for daemon in daemons:
+            run_lab("stop", daemon)
         yield
     finally:
-        run_lab("start", daemon)
+        for daemon in daemons:
+            run_lab("start", daemon)
+            if daemon == "apiserver":  # A kubelet that started before it would back off.
+                _wait_for_the_api_server()
         wait_until_healthy()
-        if daemon == "apiserver":
+        if "apiserver" in daemons:
             restart("controller-manager", "scheduler")
 
 
@@ -220,16 +250,20 @@ def restart(*daemons):
 
 
 @contextlib.contextmanager
-def frozen(daemon):
-    pid = on_node("node-v1", "cat", f"/run/{daemon}.pid").strip()
-    on_node("node-v1", "kill", "-STOP", pid)
+def frozen(*daemons):
+    pids = on_node("node-v1", "cat", *(f"/run/{daemon}.pid" for daemon in daemons)).split()
+    on_node("node-v1", "kill", "-STOP", *pids)
     try:
         yield
     finally:
-        on_node("node-v1", "kill", "-CONT", pid)
+        on_node("node-v1", "kill", "-CONT", *pids)
         wait_until_healthy()
 
 
 def wait_until_healthy():
-    wait_for(lambda: kubectl("get", "--raw", "/readyz", check=False) == "ok", 120, "the API server", 1)
-    wait_for(lambda: answers("http://127.0.0.1:10255/stats/summary"), 120, "the kubelet", 1)
+    _wait_for_the_api_server()
+    wait_for(lambda: answers("http://127.0.0.1:10255/stats/summary"), 120, "the kubelet", 0.3)
+
+
+def _wait_for_the_api_server():
+    wait_for(lambda: answers(f"{API_SERVER}/readyz", tls=_as_admin()), 120, "the API server", 0.3)

@@ -56,16 +56,17 @@ def counting_deployment(namespace, name, replicas):
 
 
 def replicas(namespace, resource):
-    return int(lab.kubectl("-n", namespace, "get", resource, "-o", "jsonpath={.spec.replicas}"))
+    """Returns the wanted replicas of a workload that is named as `KIND/NAME`."""
+    kind, name = resource.lower().split("/")
+    group = "api/v1" if kind == "replicationcontroller" else "apis/apps/v1"
+    return lab.read_api(f"/{group}/namespaces/{namespace}/{kind}s/{name}")["spec"]["replicas"]
 
 
 def running_pods(namespace, name, count):
     """Returns a workload's pods, once exactly `count` are running."""
 
     def listed():
-        pods = json.loads(lab.kubectl("-n", namespace, "get", "pods", "-l", f"app={name}", "-o", "json"))[
-            "items"
-        ]
+        pods = lab.pods_in(namespace, labelSelector=f"app={name}")
         return [pod["status"]["phase"] for pod in pods] == ["Running"] * count and pods
 
     return wait_for(listed, 240, f"{count} pods of {name}", every_s=1)

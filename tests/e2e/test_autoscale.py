@@ -1,4 +1,3 @@
-import json
 import signal
 import time
 
@@ -89,10 +88,8 @@ def start_on_both_nodes(namespace):
 
 
 def scale_events(namespace):
-    listing = lab.kubectl(
-        "-n", namespace, "get", "events", "--field-selector=source=nodeagent-autoscaler", "-ojson"
-    )
-    return json.loads(listing)["items"]
+    path = f"/api/v1/namespaces/{namespace}/events"
+    return lab.read_api(path, fieldSelector="source=nodeagent-autoscaler")["items"]
 
 
 @pytest.mark.vm

@@ -71,8 +71,7 @@ def churn(namespace, numbers):
     lab.apply(
         *(lab.pod_manifest(namespace, f"p{n}", s, container=mount, **volume) for n, s in scripts.items())
     )
-    waiting = ["-n", namespace, "get", "pods", "-o", "name", "--field-selector", "status.phase=Pending"]
-    wait_for(lambda: not lab.kubectl(*waiting), 240, every_s=1)
+    wait_for(lambda: not lab.pods_in(namespace, fieldSelector="status.phase=Pending"), 240, every_s=1)
     time.sleep(3)
     lab.kubectl("-n", namespace, "delete", "pods", "--all", "--grace-period=1")
 

@@ -23,7 +23,6 @@ from tests.support.certificates import Certificate, client_context
 from tests.support.waiting import wait_for
 
 ADMIN = lab.STATE / "kubeconfig"  # it has a client certificate, and no token
-API_SERVER = f"https://{lab.NODE_IPS['node-v1']}:6443"
 LABELS = {"app.kubernetes.io/name": "nodeagent"}
 
 
@@ -169,8 +168,8 @@ def test_a_viewer_sees_the_cluster_and_no_node_sees_the_viewers_credentials(name
         for headers, certificate in seen:
             assert (certificate, headers.get("Authorization")) == (None, None)
             bearer = {"Authorization": f"Bearer {headers['X-Nodeagent-Token']}"}
-            assert status_of(f"{API_SERVER}/api", bearer) == 401
-        assert status_of(f"{API_SERVER}/api", {"Authorization": f"Bearer {users_token}"}) == 200
+            assert status_of(f"{lab.API_SERVER}/api", bearer) == 401
+        assert status_of(f"{lab.API_SERVER}/api", {"Authorization": f"Bearer {users_token}"}) == 200
         # The agent knows that token, though its account has no rights here, and takes no other kind.
         agent = f"https://{lab.NODE_IPS['node-v1']}:{port}/api/v1/pods"
         tokens = headers["X-Nodeagent-Token"], users_token

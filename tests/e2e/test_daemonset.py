@@ -96,7 +96,7 @@ def test_helm_installs_priced_agents_and_leaves_only_the_state(namespace, token)
         print(lab.kubectl("-n", namespace, "describe", "pods", check=False))
         lab.run_lab("helm", "uninstall", *release, "--ignore-not-found")
     with contextlib.suppress(AssertionError):  # the assertion names what is left
-        wait_for(lambda: objects_of_agents(namespace) == before, 120, every_s=1)
+        wait_for(lambda: objects_of_agents(namespace) == before, 120, every_s=3)
     assert objects_of_agents(namespace) == before
     assert not lab.answers("http://127.0.0.1:10355/healthz")
     assert lab.on_node("node-v1", "find", STATE, "-name", "*.db")

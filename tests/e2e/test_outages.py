@@ -9,7 +9,9 @@ from tests.e2e import lab
 from tests.support.stepped import samples_of
 from tests.support.waiting import wait_for
 
-SOURCES = {"containerd": "cri", "apiserver": "api", "kubelet": None}
+# The agent never calls the kubelet, so that outage shares the API server's. Both run during containerd's,
+# because the kubelet's reaction to it reaches the agent through the API.
+DAEMONS_OF_SOURCE = {"cri": ("containerd",), "api": ("apiserver", "kubelet")}
 
 
 def zoo_figures(agent):
@@ -28,24 +30,22 @@ def is_up(agent, source):
 
 
 @pytest.mark.parametrize("fault", [lab.stopped, lab.frozen])
-@pytest.mark.parametrize("daemon", SOURCES)
+@pytest.mark.parametrize("source", DAEMONS_OF_SOURCE)
 @pytest.mark.exclusive
 def test_every_route_answers_with_fresh_numbers_and_the_source_recovers(
-    daemon, fault, namespace, start_agent
+    source, fault, namespace, start_agent
 ):
     agent = start_agent()
-    before, source = zoo_figures(agent), SOURCES[daemon]
-    with fault(daemon):
+    before = zoo_figures(agent)
+    with fault(*DAEMONS_OF_SOURCE[source]):
         until_s = time.monotonic() + 25
         while time.monotonic() < until_s:
             assert all(agent.get(route) for route in lab.ROUTES)
             assert zoo_figures(agent) == before
             time.sleep(1)
         # A frozen API server is like a quiet one until the watch times out.
-        if source and (fault, daemon) != (lab.frozen, "apiserver"):
+        if (fault, source) != (lab.frozen, "api"):
             assert not is_up(agent, source)
-    if (fault, daemon) == (lab.stopped, "apiserver"):
-        lab.restart("kubelet")
     lab.apply(lab.pod_manifest(namespace, "after"))
     lab.wait_until_ready(namespace, "after")
 

@@ -1,5 +1,6 @@
 """Every value against the kubelet's."""
 
+import contextlib
 import json
 from concurrent.futures import ThreadPoolExecutor
 
@@ -27,10 +28,22 @@ def assert_equals_its_kubelet(agent, routes="summary,resource,cadvisor-all,volum
     assert_parity("node-v1", "--agent", agent.url, "--kubelet", kubelet_of(agent.node), "--routes", routes)
 
 
+def wait_until_only_the_zoo_is_listed(node):
+    """Waits for the kubelet to drop the last test's pods, or parity.py would wait for them to settle."""
+
+    def lists_only_the_zoo():
+        pods = json.loads(lab.get(kubelet_of(node) + "/stats/summary"))["pods"]
+        return all(pod["podRef"]["namespace"].startswith("zoo-") for pod in pods)
+
+    with contextlib.suppress(AssertionError):  # Pods that stay are compared like the zoo's.
+        wait_for(lists_only_the_zoo, 60, every_s=1)
+
+
 @pytest.mark.exclusive
 @pytest.mark.timed
 def test_every_route_equals_the_kubelets(node, start_agent):
     """Compares the full set of families and the default one side by side, since both mostly wait."""
+    wait_until_only_the_zoo_is_listed(node)
     full, default = start_agent(*DROP_IN_FLAGS, node=node), start_agent(node=node)
     with ThreadPoolExecutor() as pool:
         comparison = pool.submit(assert_equals_its_kubelet, default, "cadvisor")
@@ -63,7 +76,7 @@ def test_dashboard_queries_agree_in_a_real_prometheus(namespace, start_agent, tm
     urls = {"kubelet": kubelet_of("node-v1"), "agent": start_agent().url}
     jobs = [static_job(job, f"{url}/metrics/cadvisor") for job, url in urls.items()]
     with running_prometheus(tmp_path, jobs) as prometheus:
-        wait_for(lambda: prometheus.query("count(up offset 150s) == 2"), 240, every_s=5)
+        wait_for(lambda: prometheus.query("count(up offset 150s) == 2"), 240, every_s=1)
         for query, (share, amount) in DASHBOARD_QUERIES.items():
             # Half a minute back, where the kubelet's samples have arrived too.
             at_s = prometheus.query("vector(time() - 25)")[0][1]

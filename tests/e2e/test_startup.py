@@ -202,7 +202,7 @@ def test_an_api_outage_in_a_rollout_counts_no_pod_twice(namespace, start_agent):
     agent = start_agent()
 
     def pod_names():
-        return lab.kubectl("-n", namespace, "get", "pods", "-o", "jsonpath={.items[*].metadata.name}").split()
+        return [pod["metadata"]["name"] for pod in lab.pods_in(namespace)]
 
     def deploy(image):
         template = lab.pod_manifest(namespace, "web", container={"image": image})

@@ -1,9 +1,7 @@
 """Freshness, users' own metrics, and the validity of what is served."""
 
 import subprocess
-import sys
 import time
-from pathlib import Path
 
 import pytest
 
@@ -72,45 +70,3 @@ def test_promtool_passes_our_own_metrics(start_agent):
     done = subprocess.run(["promtool", "check", "metrics"], input=text, capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
     assert "nodeagent_pod_disk_used_bytes" in text
-
-
-def test_schemathesis_finds_no_server_error_and_no_reply_off_its_schema(start_agent, tmp_path):
-    checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
-    url = start_agent().url + "/openapi.json"
-    command = [Path(sys.executable).with_name("schemathesis"), "run", url, "--checks", checks]
-    command += ["--max-examples=40", "--seed=1", "--suppress-health-check=all", "--no-color"]
-    print(lab.on_node("node-v1", "env", "-C", tmp_path, *command))
-
-
-@pytest.mark.parametrize("origin", ["wheel", "git"])
-def test_installed_outside_the_checkout_it_serves_a_summary(origin, tmp_path):
-    def run(*command):
-        subprocess.run(command, check=True, cwd=tmp_path)
-
-    pip = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]
-    requirement = f"git+file://{lab.ROOT}"
-    if origin == "wheel":
-        run("git", "clone", "--quiet", lab.ROOT, "source")
-        run(*pip, "wheel", "--no-deps", "./source")
-        (requirement,) = tmp_path.glob("*.whl")
-    run(sys.executable, "-m", "venv", "--without-pip", "venv")
-    run(*pip, "--python", "venv/bin/python", "install", "-c", lab.ROOT / "constraints.txt", requirement)
-    address = f"127.0.0.1:{lab.free_port()}"
-    serve = [
-        "env",
-        "-C",
-        tmp_path,
-        "venv/bin/nodeagent",
-        "serve",
-        "--listen",
-        address,
-        "--state-dir",
-        "state",
-    ]
-    agent = lab.Process("node-v1", serve, tmp_path / "log")
-    try:
-        wait_for(lambda: lab.answers(f"http://{address}/readyz"), 60, every_s=0.3)
-        assert '"name":"throttled"' in lab.get(f"http://{address}/stats/summary")
-        assert "containerd" in lab.get(f"http://{address}/")  # the template and the CRI descriptor are there
-    finally:
-        assert agent.stop() == 0
