@@ -2,12 +2,13 @@
 
 from typing import Any
 
-from marshmallow import EXCLUDE, Schema, ValidationError, fields, validate, validates_schema
+from marshmallow import ValidationError, fields, validate, validates_schema
 
 from nodeagent.config.declare import duration_s
 from nodeagent.features.events.schema import EventSchema
 from nodeagent.features.history.model import Gap, History, Point, RecordedPod, RecordedPods
 from nodeagent.formats.moments import Moment
+from nodeagent.formats.pod_query import PodQuerySchema
 from nodeagent.formats.wire import Time, WireSchema
 
 parse_step_s = duration_s("100ms", "400d")
@@ -88,12 +89,9 @@ class _Step(fields.Field[float]):
             raise ValidationError(str(error)) from None
 
 
-class RecordedPodsQuerySchema(Schema):
-    class Meta:
-        unknown = EXCLUDE
-
+class RecordedPodsQuerySchema(PodQuerySchema):
     namespace = fields.String(validate=_NAME)
-    pod = fields.String(validate=_NAME, metadata={"description": "A pod's name. It needs `namespace`."})
+    pod = fields.String(validate=_NAME, metadata={"description": "NAMESPACE/NAME, or a name with `namespace`."})
     since = Moment("The start. Default: that of the recording.")
     until = Moment("The end. Default: now.")
 

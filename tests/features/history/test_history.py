@@ -165,7 +165,7 @@ def test_the_route_streams_a_history_and_lists_pods_that_have_gone(tree, stepped
     pod = tree.add_pod("web")
     agent = stepped().step().step()
     tree.remove_cgroup(pod.path)
-    body = agent.step().step().get("/api/v1/history?namespace=default&pod=web").json
+    body = agent.step().step().get("/api/v1/history?pod=default/web").json
     assert (body["node"], body["pod"], body["stepSeconds"], body["gaps"]) == ("node", "web", 5, [])
     assert [point["workingSetBytes"] for point in body["points"][:3]] == [16384 - 1024] * 3
     assert len(agent.get("/api/v1/history?since=12s").json["points"]) == 3
@@ -182,6 +182,7 @@ def test_the_route_streams_a_history_and_lists_pods_that_have_gone(tree, stepped
         ("step=0", 400, "step: '0' is not between"),
         ("pod=web", 400, "give namespace too"),
         ("namespace=default", 400, "give pod too"),
+        ("pod=shop/web&namespace=default", 400, "pod: it is not in the namespace"),
         ("container=app", 400, "give pod too"),
         ("since=3d&until=2d", 404, "the nearest data is at"),
     ],
