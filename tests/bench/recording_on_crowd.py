@@ -61,11 +61,12 @@ def measure(root):
     ]
 
 
-def sum_up(content):
-    """Returns the records that the end of an hour would make of these samples, and the CPU time for that."""
-    began_s, decoder, use = time.process_time(), SegmentDecoder(content, is_of_minutes=False), HourlyUse()
-    minutes = encode_minutes(use.counting(decoder.blocks(decoder.spans(), lambda subject: True)))
-    return minutes, use.encode(), time.process_time() - began_s
+def sum_up(content, as_an_hour=False):
+    """Returns the minutes and the histograms of these samples, or of their last whole minute 60 times."""
+    decoder, use = SegmentDecoder(content, is_of_minutes=False), HourlyUse()
+    spans = decoder.spans()[-2:-1] * 60 if as_an_hour else decoder.spans()
+    minutes = encode_minutes(use.counting(decoder.blocks(spans, lambda subject: True)))
+    return minutes, use.encode()
 
 
 def main():
@@ -73,7 +74,9 @@ def main():
         (millicores, plain_millicores), (mib, plain_mib) = measure(Path(directory))
         file = max(Path(directory, "with/recording").glob("*.samples"), key=lambda each: each.stat().st_size)
         content, (known, changing) = file.read_bytes(), count_values(file)
-    minutes, usage, summing_s = sum_up(content)
+    (minutes, usage), began_s = sum_up(content), time.process_time()
+    sum_up(content, as_an_hour=True)
+    summing_millicores = (time.process_time() - began_s) / 3600 * 1000
     blocks = [each for each in scan_records(content) if each.type == RecordType.BLOCK]
     recorded_s = sum(each.end_s - each.start_s + each.interval_s for each in blocks)
     # Blocks grow with the time. Layouts and histograms are written once, however short the hour was.
@@ -84,7 +87,6 @@ def main():
         elif record.type == RecordType.LAYOUTS:
             hourly_bytes += 2 * len(record.body)
     day_bytes = block_bytes * 86400 / recorded_s + hourly_bytes * 24
-    summing_millicores = summing_s / recorded_s * 1000
     more_millicores = millicores - plain_millicores + summing_millicores
     value_bytes = day_bytes / 86400 * recorded_s
     print(

@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol, TypeVar
 
 import msgspec
 
-from nodeagent.features.history.layouts import Layout, Row
+from nodeagent.features.history.layouts import CgroupLayout, ContainerLayout, Layout, Row
 from nodeagent.model.cluster import ApiPod
 
 T = TypeVar("T")
@@ -44,6 +44,10 @@ class Subject:
     @cached_property
     def layout(self) -> Layout:
         return _decode_layout(self.packed_layout)
+
+    @cached_property
+    def cgroups(self) -> list[tuple[ContainerLayout | None, CgroupLayout, int]]:
+        return self.layout.cgroups()
 
     @cached_property
     def api(self) -> ApiPod | None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from operator import attrgetter
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 from msgspec.structs import astuple
@@ -30,7 +30,7 @@ from nodeagent.features.history.layouts import (
 )
 from nodeagent.features.history.manifests import recorded_manifest
 from nodeagent.features.pods.model import OomCount
-from nodeagent.model.cgroup import CgroupSample, Psi
+from nodeagent.model.cgroup import CgroupSample, Memory, Psi
 from nodeagent.model.cluster import ApiPod
 from nodeagent.model.network import Network
 from nodeagent.model.snapshot import Container, Pod, PodTotals, Snapshot
@@ -40,6 +40,7 @@ from nodeagent.sources.cgroup.names import is_of_a_pod
 _FILES_NAMED = 10  # as many as the disk report lists
 _LARGEST = 2**62
 _NO_STORAGE, _NO_PSI = PodStorage(), Psi()
+_NO_MEMORY = Memory(cast(int, None))
 _encode = msgspec.msgpack.Encoder().encode
 _interface, _device, _disk = (attrgetter(*each) for each in (INTERFACE_COLUMNS, DEVICE_COLUMNS, DISK_COLUMNS))
 _filesystem = attrgetter(*FILESYSTEM_COLUMNS[:6])
@@ -146,24 +147,25 @@ def _add_members(
 
 
 def _add_cgroup(cgroup: CgroupSample, marks: _Marks, row: Row) -> None:
-    rate, usage_ns, activity = cgroup.cpu_nano_cores, cgroup.cpu_usage_ns, cgroup.activity
-    row += (rate and rate // NANOCORES_PER_UNIT, usage_ns and usage_ns // NS_PER_MS)
-    if held := cgroup.throttling:
-        row += (held.periods, held.throttled_periods, held.throttled_ns // NS_PER_MS)
-    else:
-        row += (None, None, None)
-    row.append((waited_ns := activity.run_queue_wait_ns) and waited_ns // NS_PER_MS)
-    if memory := cgroup.memory:
-        row += (
-            memory.usage_bytes, memory.working_set_bytes, memory.rss_bytes, memory.cache_bytes,
-            memory.tmpfs_bytes, memory.mapped_file_bytes, memory.kernel_bytes, memory.swap_bytes,
-            memory.page_faults, memory.major_page_faults, memory.refaults,
-        )  # fmt: skip
-    else:
-        row += (None,) * 11
-    row += (activity.memory_peak_bytes, activity.oom_kills, activity.oom_group_kills)
-    marks += (cgroup.inode, cgroup.limits, has_pressure := _has_pressure(cgroup))
-    if has_pressure:
+    rate, usage_ns, held, activity = (
+        cgroup.cpu_nano_cores,
+        cgroup.cpu_usage_ns,
+        cgroup.throttling,
+        cgroup.activity,
+    )
+    memory, waited_ns = cgroup.memory or _NO_MEMORY, activity.run_queue_wait_ns
+    row += (
+        rate and rate // NANOCORES_PER_UNIT, usage_ns and usage_ns // NS_PER_MS,
+        held.periods if held else None, held.throttled_periods if held else None,
+        held.throttled_ns // NS_PER_MS if held else None, waited_ns and waited_ns // NS_PER_MS,
+        memory.usage_bytes, memory.working_set_bytes, memory.rss_bytes, memory.cache_bytes,
+        memory.tmpfs_bytes, memory.mapped_file_bytes, memory.kernel_bytes, memory.swap_bytes,
+        memory.page_faults, memory.major_page_faults, memory.refaults,
+        activity.memory_peak_bytes, activity.oom_kills, activity.oom_group_kills,
+    )  # fmt: skip
+    marks += (cgroup.inode, cgroup.limits)
+    if cgroup.cpu_psi or cgroup.memory_psi or cgroup.io_psi:
+        marks.append("pressure")
         for psi in (cgroup.cpu_psi or _NO_PSI, cgroup.memory_psi or _NO_PSI, cgroup.io_psi or _NO_PSI):
             some, full = psi.some, psi.full
             row += (
@@ -175,18 +177,18 @@ def _add_cgroup(cgroup: CgroupSample, marks: _Marks, row: Row) -> None:
         row += _device(device)
 
 
-def _has_pressure(cgroup: CgroupSample) -> bool:
-    return bool(cgroup.cpu_psi or cgroup.memory_psi or cgroup.io_psi)
-
-
 def _add_storage(storage: PodStorage, now_s: float, marks: _Marks, row: Row) -> None:
     row += (storage.ephemeral.used_bytes if storage.ephemeral else None, +storage.has_unmeasured)
+    # Ages lie near whole seconds, so they are rounded. Cut off, they would change in every other sample.
     for owner in storage.owners:
-        marks.append(_owner_facts(owner))
+        marks += (  # written out, because this runs for every owner in every pass
+            owner.kind, owner.name, owner.device, owner.path, owner.path_in_filesystem, owner.limit_bytes,
+            owner.claim, owner.in_memory, owner.culprit_path,
+        )  # fmt: skip
         row += (
             owner.used_bytes,
             owner.inodes,
-            int(now_s - owner.time_s),
+            round(now_s - owner.time_s),
             +owner.partial,
             owner.growth_bytes_per_s,
         )
@@ -217,7 +219,7 @@ def _node_row(snapshot: Snapshot) -> tuple[_Marks, Row]:
         stats = filesystem.stats
         marks.append(_filesystem_facts(filesystem))
         row += _filesystem(stats)
-        age_s = int(snapshot.time_s - (stats.time_s or snapshot.time_s))
+        age_s = round(snapshot.time_s - (stats.time_s or snapshot.time_s))
         row += (age_s, filesystem.images_bytes, to_bits(filesystem.growth_bytes_per_s))
     return marks, row
 
@@ -275,8 +277,8 @@ def _cgroup_layout(cgroup: CgroupSample | None) -> CgroupLayout | None:
     if cgroup is None:
         return None
     devices = tuple((device.major, device.minor) for device in cgroup.io)
-    limits = astuple(cgroup.limits)
-    return CgroupLayout(cgroup.path, cgroup.inode, cgroup.created_s, limits, _has_pressure(cgroup), devices)
+    limits, has_pressure = astuple(cgroup.limits), any((cgroup.cpu_psi, cgroup.memory_psi, cgroup.io_psi))
+    return CgroupLayout(cgroup.path, cgroup.inode, cgroup.created_s, limits, has_pressure, devices)
 
 
 def _owner_layout(owner: DiskOwner) -> OwnerLayout:

@@ -6,9 +6,9 @@ that differ from the base, and depends on no other block.
 
 import math
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
-from itertools import accumulate
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property, lru_cache
+from itertools import accumulate, compress
 from operator import sub
 from typing import Any, NamedTuple
 
@@ -22,7 +22,7 @@ from nodeagent.model.value import Value
 # Every block needs its layouts, so they are stored a second time, too far away for one bad page to hit both.
 _COPY_AFTER_BYTES = 8192
 _GROUP_BYTES = 8192
-_LARGEST_DIFFERENCED = 2**62
+_COLUMNS_REMEMBERED = 256
 
 
 class _StoredLayout(Value, frozen=True):
@@ -61,11 +61,11 @@ def pack_column(values: Sequence[Any], base: int | None) -> Any:
 
     Values that can't be subtracted follow a None instead.
     """
-    start = base or 0
-    if None in values or max(max(values), start, -min(values), -start) >= _LARGEST_DIFFERENCED:
-        return [None, *values] if any(value is not None for value in values) else None
-    steps = [values[0] - start, *map(sub, values[1:], values)]
-    if not any(steps[1:]):
+    try:
+        steps = [values[0] - (base or 0), *map(sub, values[1:], values)]
+    except TypeError:  # some are unknown
+        return None if values.count(None) == len(values) else [None, *values]
+    if values.count(values[0]) == len(values):
         return steps[0]
     factor = math.gcd(*steps)  # most sizes are whole pages
     return [factor, *(steps if factor == 1 else [step // factor for step in steps])]
@@ -74,7 +74,7 @@ def pack_column(values: Sequence[Any], base: int | None) -> Any:
 def unpack_column(packed: Any, base: int | None, count: int) -> list[Any]:
     if not isinstance(packed, list):
         return [None if packed is None else (base or 0) + packed] * count
-    factor, *steps = packed
+    factor, steps = packed[0], packed[1:]
     if factor is None:
         return steps
     return list(accumulate(steps if factor == 1 else [step * factor for step in steps], initial=base or 0))[
@@ -93,6 +93,7 @@ class SegmentEncoder:
     def encode(self, block: Gathering, start_s: float | None = None) -> bytes:
         """Returns a block's records. One of minutes begins at `start_s`, before its first row."""
         before, self._layouts, new, runs = self._layouts, {}, [], []
+        pack = lru_cache(_COLUMNS_REMEMBERED)(pack_column)  # many pods share their ages, and replicas more
         for subject, first, rows in giving_way(block.runs):
             if not (stored := self._layouts.get(subject) or before.get(subject)):
                 names, raw = (subject.key, subject.namespace, subject.name), msgspec.Raw
@@ -101,7 +102,10 @@ class SegmentEncoder:
                 new.append(subject)
             self._layouts[subject] = stored
             runs.append(
-                (stored.number, _StoredRun(first, len(rows), _changes(rows, decode_row(stored.base))))
+                (
+                    stored.number,
+                    _StoredRun(first, len(rows), encode_changes(rows, decode_row(stored.base), pack)),
+                )
             )
 
         def record(type: RecordType, value: object) -> bytes:
@@ -139,13 +143,15 @@ def _grouped(runs: list[tuple[int, _StoredRun]]) -> list[tuple[list[int], memory
     return groups
 
 
-def _changes(rows: list[bytes], base: Row) -> msgspec.Raw:
-    count, numbers, packed = len(rows), [], []
-    for number, values in enumerate(zip(*map(decode_row, rows), strict=True)):
-        if values.count(base[number]) != count:
-            numbers.append(number)
-            packed.append(pack_column(values, base[number]))
-    return msgspec.Raw(_encode((numbers, packed)))
+def encode_changes(rows: list[bytes], base: Row, pack: Callable[..., Any] = pack_column) -> msgspec.Raw:
+    """Returns the numbers of the columns that differ from the base, and those columns packed."""
+    columns = list(zip(*map(decode_row, rows), strict=True))
+    differs = list(map(len(rows).__ne__, map(tuple.count, columns, base)))
+    numbers, changed = list(compress(range(len(base)), differs)), list(compress(columns, differs))
+    try:
+        return msgspec.Raw(_encode((numbers, list(map(pack, changed, compress(base, differs))))))
+    except OverflowError:  # a difference can need more than 64 bits
+        return msgspec.Raw(_encode((numbers, [[None, *values] for values in changed])))
 
 
 class _Loaded(NamedTuple):

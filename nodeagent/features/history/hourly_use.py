@@ -1,8 +1,11 @@
 """Sums a segment of samples up into each container's use, with a histogram of its CPU rate."""
 
-from collections import Counter
+from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import cast
 
 import msgspec
 
@@ -27,8 +30,8 @@ class _Sums:
     interval_s: float
     first_s: float
     last_s: float = 0
-    rates: Counter[int] = field(default_factory=Counter)  # by bucket
-    start_rates: Counter[int] = field(default_factory=Counter)
+    rates: defaultdict[int, int] = field(default_factory=lambda: defaultdict(int))  # by bucket
+    start_rates: defaultdict[int, int] = field(default_factory=lambda: defaultdict(int))
     peak_bytes: int | None = None
     periods: int = 0
     throttled_periods: int = 0
@@ -49,7 +52,7 @@ class HourlyUse:
                 if facts := run.subject.layout.pod:
                     if facts.oom_kills:
                         self._kills[run.subject.key] = facts.oom_kills_by_container
-                    for container, _, column in run.subject.layout.cgroups():
+                    for container, _, column in run.subject.cgroups:
                         if container:
                             self._count(block, run, container, column)
             present = {run.subject for run in block.runs}
@@ -89,12 +92,13 @@ class HourlyUse:
         elif sums.subject is not subject:
             sums.subject, sums.facts = subject, _facts(subject, container.name)
         sums.last_s = times_s[-1]
-        for time_s, rate in zip(times_s, run.column(column + _RATE), strict=True):
-            if rate is not None:
-                rates = sums.start_rates if time_s - container.created_s < _START_S else sums.rates
-                rates[cpu_bucket(rate * NANOCORES_PER_UNIT / 1e9)] += 1
-        sizes = (sums.peak_bytes, *run.column(column + _WORKING_SET))
-        sums.peak_bytes = max((size for size in sizes if size is not None), default=None)
+        rates, starting = run.column(column + _RATE), bisect_left(times_s, container.created_s + _START_S)
+        for counter, part in ((sums.start_rates, rates[:starting]), (sums.rates, rates[starting:])):
+            for rate in part:
+                if rate is not None:
+                    counter[_bucket_of(rate)] += 1
+        if sizes := set(run.column(column + _WORKING_SET)).union([sums.peak_bytes]) - {None}:
+            sums.peak_bytes = max(cast(set[int], sizes))
         periods, throttled = run.column(column + _PERIODS), run.column(column + _THROTTLED)
         if periods[-1] is not None and throttled[-1] is not None:
             if not sums.counters or sums.counters[0] != container.id:
@@ -102,6 +106,11 @@ class HourlyUse:
             sums.periods += max(0, periods[-1] - sums.counters[1])
             sums.throttled_periods += max(0, throttled[-1] - sums.counters[2])
             sums.counters = container.id, periods[-1], throttled[-1]
+
+
+@lru_cache(maxsize=256)  # quiet containers have few different rates
+def _bucket_of(rate: int) -> int:
+    return cpu_bucket(rate * NANOCORES_PER_UNIT / 1e9)
 
 
 def _facts(subject: Subject, name: str) -> ContainerFacts:

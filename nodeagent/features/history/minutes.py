@@ -1,6 +1,7 @@
 """Sums a segment of samples up into a row a minute."""
 
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import msgspec
 
@@ -37,12 +38,12 @@ def _minute_row(block: Block, run: Run) -> bytes:
     row = run.row(run.count - 1)
     earlier_s = block.monotonic_s[-1] - block.monotonic_s[run.first + run.count - 1]
     row += (run.count, round(earlier_s * 1000))
-    for _, _, column in run.subject.layout.cgroups():
+    for _, _, column in run.subject.cgroups:
         row[column + _RATE], peak_rate = _mean_and_peak(run.column(column + _RATE))
         row += (peak_rate, *_mean_and_peak(run.column(column + _WORKING_SET)))
     return msgspec.msgpack.encode(row)
 
 
 def _mean_and_peak(values: Sequence[int | None]) -> tuple[int | None, int | None]:
-    known = [value for value in values if value is not None]
+    known: Sequence[Any] = [value for value in values if value is not None] if None in values else values
     return (round(sum(known) / len(known)), max(known)) if known else (None, None)

@@ -174,7 +174,7 @@ def _cpu_rates(samples: list[tuple[Block, int]]) -> list[dict[int, int | None]]:
         for run in latest_runs(block, sample):
             if run not in columns:
                 columns[run] = [
-                    (cgroup.inode, run.column(column)) for _, cgroup, column in run.subject.layout.cgroups()
+                    (cgroup.inode, run.column(column)) for _, cgroup, column in run.subject.cgroups
                 ]
             for inode, values in columns[run]:
                 rate = values[sample - run.first]

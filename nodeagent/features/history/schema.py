@@ -91,7 +91,9 @@ class _Step(fields.Field[float]):
 
 class RecordedPodsQuerySchema(PodQuerySchema):
     namespace = fields.String(validate=_NAME)
-    pod = fields.String(validate=_NAME, metadata={"description": "NAMESPACE/NAME, or a name with `namespace`."})
+    pod = fields.String(
+        validate=_NAME, metadata={"description": "NAMESPACE/NAME, or a name with `namespace`."}
+    )
     since = Moment("The start. Default: that of the recording.")
     until = Moment("The end. Default: now.")
 

@@ -6,11 +6,12 @@ import statistics
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec import msgpack
 from msgspec.structs import replace
 
 from nodeagent.agent.settings import load_settings
 from nodeagent.errors import InputError
-from nodeagent.features.history.codec import pack_column, unpack_column
+from nodeagent.features.history.codec import encode_changes, unpack_column
 from nodeagent.features.history.model import Gap, bucket_cores
 from nodeagent.features.history.query import HistoryQuery, read_history
 from nodeagent.features.history.reader import NoDataError
@@ -25,7 +26,8 @@ NUMBERS = st.none() | st.integers(-(2**62), 2**64 - 1) | st.integers(-9, 9).map(
 
 @given(st.lists(NUMBERS, min_size=1, max_size=5), NUMBERS)
 def test_a_column_is_stored_exactly(values, base):
-    assert unpack_column(pack_column(values, base), base, len(values)) == values
+    _, packed = msgpack.decode(encode_changes([msgpack.encode([value]) for value in values], [base]))
+    assert (unpack_column(packed[0], base, len(values)) if packed else [base] * len(values)) == values
 
 
 def points(run, step_s, pod="web-0000", container=None, since_s=MIDNIGHT_S):
