@@ -8,6 +8,9 @@ from msgspec.structs import replace
 from nodeagent.model.storage import DiskOwner
 from nodeagent.sources.disk.trend import Trend
 
+# Limits are looked at again only when a size passes a multiple of this, and not for each block of a log.
+_NEWS_BYTES = 64 << 10
+
 
 class _Followed:
     __slots__ = ("due_s", "key", "lower_bound", "size_bytes", "trend")
@@ -53,6 +56,7 @@ class OwnerGrowth:
         self._followed = [known.get(key) or _Followed(key) for key in keys]
         for each in self._followed:
             each.due_s = -math.inf
+        self.has_news = True
 
     def set_rates(self, owners: list[DiskOwner]) -> None:
         """Replaces the owners whose rate has changed. They are those that were matched, with new figures."""
@@ -60,6 +64,7 @@ class OwnerGrowth:
         for index, each in enumerate(self._followed):
             owner = owners[index]
             if owner.used_bytes != each.size_bytes or owner.time_s + to_monotonic_s > each.due_s:
-                self.has_news = True
+                if owner.used_bytes // _NEWS_BYTES != each.size_bytes // _NEWS_BYTES:
+                    self.has_news = True
                 if (rate := each.rate_after(owner, to_monotonic_s)) != owner.growth_bytes_per_s:
-                    owners[index] = replace(owner, growth_bytes_per_s=rate)
+                    owners[index], self.has_news = replace(owner, growth_bytes_per_s=rate), True
