@@ -37,6 +37,12 @@ def pod_with_a_bystander(namespace, name, node, script, limits, volume=None, **s
     return manifest
 
 
+@pytest.fixture
+def state_dir(node, namespace):
+    yield f"/var/tmp/{namespace}"
+    lab.on_node(node, "rm", "-rf", f"/var/tmp/{namespace}")
+
+
 def view(node, *arguments):
     return lab.on_node(node, *lab.nodeagent_command(node), *arguments)
 
@@ -51,9 +57,8 @@ def view(node, *arguments):
     ],
 )
 def test_each_incident_is_one_event_that_outlives_its_pod_and_the_agent(
-    node, fills, mib_per_s, interval, namespace, start_agent, tmp_path
+    node, fills, mib_per_s, interval, namespace, state_dir, start_agent
 ):
-    state_dir = f"/var/tmp/{namespace}" if node == "node-v2" else tmp_path / "state"
     flags = "--state-dir", state_dir, "--interval", interval
     agent = start_agent(*flags, node=node)
     pace, limit = paced(mib_per_s), "40Mi" if fills == "layer" else "64Mi"
@@ -119,4 +124,3 @@ def test_each_incident_is_one_event_that_outlives_its_pod_and_the_agent(
         agent.stop()
         copied = view(node, "events", "--state-dir", state_dir, "-n", namespace, "-o", "json")
         assert json.loads(copied)["events"] == events
-        lab.on_node(node, "rm", "-r", state_dir)

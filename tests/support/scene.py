@@ -37,7 +37,7 @@ class ScenePod:
         self.metadata, self.status = {}, {"phase": "Running"}
         self.restarts, self.started_s, self.is_running = 0, scene.clock.wall_s(), True
         self.rss_bytes, self.kills, self.pod_kills = 10 * MIB, 0, 0
-        self.owners = []
+        self.owners, self.kills_as_group = [], False
 
     @property
     def id(self):
@@ -79,7 +79,9 @@ class ScenePod:
         memory = Memory(self.rss_bytes, self.rss_bytes, self.rss_bytes)
         own = CgroupSample(self.path, self.restarts + 2, self.started_s, time_s, monotonic_s, memory=memory)
         own = replace(
-            own, activity=Activity(oom_kills=self.kills), limits=Limits(memory_bytes=self.limit_bytes)
+            own,
+            activity=Activity(oom_kills=self.kills),
+            limits=Limits(memory_bytes=self.limit_bytes, kills_as_group=self.kills_as_group),
         )
         activity = Activity(oom_kills=self.pod_kills, oom_group_kills=0)
         whole = replace(own, path=self.path.rpartition("/")[0], inode=1, activity=activity)

@@ -20,7 +20,7 @@ SETTLE_S = 3  # for the other sources to speak of the same incident
 PATIENCE_S = 15  # for one that is late
 SAME_INCIDENT_S = 15  # a container that ends this soon after a kill has ended because of it
 _KEPT_FOR_S = 600
-_TIDY_EVERY_S = 60
+_TIDY_EVERY_S = 30
 _KEPT_TRACES = 50
 _SIGKILL_EXIT_CODE = 137
 
@@ -36,7 +36,7 @@ class _Untraced(NamedTuple):
 
 class ContainerWatch:
     def __init__(self, past: Past, processes: ProcessReader) -> None:
-        self._past, self._horizon_s = past, past.horizon_s
+        self._noted, self._horizon_s, self._has_earlier_sample = past.noted, past.horizon_s, bool(past.last)
         self._processes = processes
         self._near_limit = NearLimit(processes)
         self._pods: dict[str, PodRuns] = {}
@@ -47,6 +47,8 @@ class ContainerWatch:
         self._runtime_containers: object = None
         self._pass = 0
         self._wall_s = self._now_s = self._tidied_s = 0.0
+        if past.last:
+            self._recall(past.last)
 
     def update(
         self,
@@ -59,8 +61,6 @@ class ContainerWatch:
         self._pass += 1
         self._wall_s, self._now_s = snapshot.time_s, snapshot.monotonic_s
         self._horizon_s = min(self._horizon_s, self._wall_s)  # the clock may have been set back
-        if self._pass == 1 and self._past.last:
-            self._recall(self._past.last)
         self._read_cgroups(snapshot, counts)
         for kill in logged:
             run = self._run(kill.pod_uid, kill.container_id)
@@ -94,7 +94,7 @@ class ContainerWatch:
     def _run(self, uid: str, container_id: str) -> Run:
         if container_id not in self._runs:
             run = self._runs[container_id] = Run(container_id, uid)
-            run.recall(self._past)
+            run.recall(self._noted)
             self._pod(uid).runs.append(run)
         return self._runs[container_id]
 
@@ -114,6 +114,7 @@ class ContainerWatch:
         run, known = self._run(pod.uid, container.id), self._pod(pod.uid)
         run.name, run.created_s = container.name, container.created_s
         known.names = PodName(pod.uid, pod.namespace, pod.name)
+        run.is_killed_whole = bool(container.cgroup and container.cgroup.limits.kills_as_group)
         known.limit_bytes = pod.cgroup.limits.memory_bytes
         for earlier in known.runs:
             if earlier.name == run.name and earlier.seen_s is not None and not earlier.is_restarted:
@@ -195,7 +196,10 @@ class ContainerWatch:
             for run in self._just_ended(known, untraced.time_s)[: max(kills, 0)]:
                 run.kills, kills = 1, kills - 1
                 self._pending.setdefault(run, untraced.monotonic_s)
-            if kills > 0 and known.names:
+            is_explained = any(
+                run.is_killed_whole and run.kills and _ended_near(run, untraced.time_s) for run in known.runs
+            )
+            if kills > 0 and known.names and not is_explained:
                 known.untraced_s = deque([*(known.untraced_s or ()), untraced.time_s], _KEPT_TRACES)
                 yield run_events.untraced_kill(known.names, untraced.time_s, kills)
 
@@ -205,8 +209,7 @@ class ContainerWatch:
             run
             for run in known.runs
             if not run.kills and not run.is_restart_reported
-            if (run.ending or run.seen_s != self._wall_s) and run.ended_s is not None
-            if abs(run.ended_s - counted_s) <= SAME_INCIDENT_S
+            if (run.ending or run.seen_s != self._wall_s) and _ended_near(run, counted_s)
             if not run.ending or run.ending.exit_code in (None, _SIGKILL_EXIT_CODE)
         ]
 
@@ -223,8 +226,10 @@ class ContainerWatch:
 
     def _kills(self, run: Run, known: PodRuns) -> Iterator[Incident]:
         """Yields a kill for each victim in the log, and one for all the others."""
-        count, run.reported_kills = run.kills - run.reported_kills, run.kills
-        victims, run.victims = run.victims[-count:], ()
+        count, victims = run.kills - run.reported_kills, run.victims
+        if run.is_killed_whole:  # the kernel may strike again while the processes are dying
+            count, victims = min(count, int(not run.reported_kills)), victims[:1]
+        victims, run.victims, run.reported_kills = victims[-count:], (), run.kills
         if not count or not known.names:
             return
         if unlogged := count - len(victims):
@@ -246,7 +251,7 @@ class ContainerWatch:
 
     def _is_old_news(self, run: Run, known: PodRuns, killed_s: float) -> bool:
         if run.is_caught_up:  # with no earlier sample to compare with, it may have been months ago
-            return self._past.last is None
+            return not self._has_earlier_sample
         return any(abs(killed_s - time_s) <= SAME_INCIDENT_S for time_s in known.untraced_s or ())
 
     def _restart(self, run: Run, known: PodRuns) -> Iterator[Incident]:
@@ -265,6 +270,13 @@ class ContainerWatch:
             if uid in present or uid in busy:
                 known.seen_s, old = self._now_s, known.drop_old_runs(self._pending)
             else:
-                old = self._pods.pop(uid).runs if self._now_s - known.seen_s > _KEPT_FOR_S else []
+                # One that had an incident stays for a while, in case a source only lost sight of it.
+                had_incident = any(run.kills or run.is_restart_reported for run in known.runs)
+                is_kept = had_incident and self._now_s - known.seen_s <= _KEPT_FOR_S
+                known.api, old = None, [] if is_kept else self._pods.pop(uid).runs
             for run in old:
                 del self._runs[run.id]
+
+
+def _ended_near(run: Run, time_s: float) -> bool:
+    return run.ended_s is not None and abs(run.ended_s - time_s) <= SAME_INCIDENT_S

@@ -36,7 +36,7 @@ _TIDY_FROM_PODS = 2000
 
 class EvictionWatch:
     def __init__(self, past: Past, last_fill: Callable[[str, Allotment], Fill | None]) -> None:
-        self._past, self._horizon_s = past, past.horizon_s
+        self._noted, self._horizon_s = past.noted, past.horizon_s
         self._last_fill = last_fill
         self._reported: dict[str, None] = {}  # the API's UIDs, oldest first
         self._tidy_from = _TIDY_FROM_PODS
@@ -49,7 +49,7 @@ class EvictionWatch:
                 continue
             self._reported[pod.uid] = None
             time_s = min(_evicted_s(pod) or snapshot.time_s, snapshot.time_s)
-            if key not in self._past.noted and time_s >= self._horizon_s:
+            if key not in self._noted and time_s >= self._horizon_s:
                 event = pod_event(PodName(pod.local_uid, pod.namespace, pod.name), EVICTED, time_s, "")
                 yield self._incident(pod, replace(event, covers={key: 1}))
         if len(self._reported) > self._tidy_from:

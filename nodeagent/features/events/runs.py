@@ -1,11 +1,11 @@
 """What is known of each run of a container. Every source names a run by its id, so none is reported twice."""
 
 from collections import deque
-from collections.abc import Container
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
 
 from nodeagent.features.events.endings import Ending, PodName
-from nodeagent.features.events.incident import Past
+from nodeagent.features.events.incident import Noted
 from nodeagent.features.events.model import OOM_KILLED, RESTARTED
 from nodeagent.features.events.processes import SeenProcess
 from nodeagent.model.cluster import ApiPod
@@ -32,6 +32,7 @@ class Run:
     largest: SeenProcess | None = None
     suspected_until_s: float = 0  # the largest process is no suspect for a kill after this
 
+    is_killed_whole: bool = False  # memory.oom.group is set, so it has one OOM kill at most
     kills: int = 0  # the highest of the sources' lower bounds
     reported_kills: int = 0
     logged_kills: int = 0
@@ -48,11 +49,11 @@ class Run:
     def ended_s(self) -> float | None:
         return (self.ending and self.ending.ended_s) or self.seen_s
 
-    def recall(self, past: Past) -> None:
-        if noted := past.noted.get(self.key(OOM_KILLED)):
+    def recall(self, noted_by_key: Mapping[str, Noted]) -> None:
+        if noted := noted_by_key.get(self.key(OOM_KILLED)):
             self.kills = self.reported_kills = self.earlier_kills = noted.number
             self.killed_s = noted.time_s
-        self.is_restart_reported = self.key(RESTARTED) in past.noted
+        self.is_restart_reported = self.key(RESTARTED) in noted_by_key
 
     def add_ending(self, ending: Ending) -> None:
         """Merges a source's word with another's. The runtime's times are finer than a status's."""

@@ -94,6 +94,28 @@ def test_a_kill_that_the_runtime_calls_an_error_is_known_by_the_pods_counter(sce
     assert len(scene.restart().run().events()) == 1
 
 
+@pytest.mark.parametrize("logged", [0, 2])
+def test_a_container_that_is_killed_whole_is_killed_once(scene, logged):
+    api = scene.add_pod("api")
+    api.kills_as_group = True
+    scene.start().run()
+    for _ in range(logged):
+        api.log_kill()
+    api.pod_kills = 2
+    api.restart("OOMKilled", 137)
+    assert [(event["type"], event["count"]) for event in scene.run(40).events()] == [("OOMKilled", 1)]
+    assert len(scene.restart().run().events()) == 1
+
+
+def test_a_kill_in_a_container_that_no_source_saw_is_the_pods(scene):
+    job = scene.add_pod("job")
+    scene.start().run()
+    job.pod_kills = 1
+    assert scene.run(40).lines() == [
+        "OOMKilled job: the pod's cgroup counted a kill, in a container that ended before it was seen"
+    ]
+
+
 def test_a_kill_whose_status_comes_after_an_outage_is_not_told_again(scene):
     api = scene.add_pod("api")
     scene.start().run()
