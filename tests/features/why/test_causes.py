@@ -50,6 +50,7 @@ HEALTHY = {
     "with a large, still volume": {"owners": lambda t: [owner(min(t, 10) * 40 * MIB, limit_bytes=LIMIT)]},
     "being measured": {"owners": lambda t: [owner(t * MIB, partial=True, growth_bytes_per_s=MIB)]},
     "filling a roomy claim": {"owners": lambda t: [owner(t * MIB, "pvc")]},
+    "mounting the node's logs": {"owners": lambda t: [owner(t * MIB, "hostpath")]},
     "restarted long ago": {"seconds": 900, "api": api_pod([{"restartCount": 4, "lastState": ended(9, 1)}])},
     "past its init container": {"api": api_pod([{"restartCount": 0, "state": ended(100, 0, "Completed")}])},
 }
@@ -69,6 +70,10 @@ def test_throttling_is_not_blamed_on_a_busy_neighbour(version):
         "100% of its CPU periods, and lost 54 s in 60 s. It used 100m, against a CPU limit of 100m"
         in said(**pod)
     )
+
+
+def test_a_container_that_gets_its_whole_limit_has_lost_nothing_to_neighbours():
+    assert causes(throttled=0.85, cpu_wait=3, neighbour=HOG, version=1) == ["cpu_throttled"]
 
 
 @pytest.mark.parametrize("version", [1, 2])
@@ -143,7 +148,7 @@ def test_blocked_tasks_show_io_wait_without_pressure_and_the_past_says_that_it_c
     [
         ("emptydir", "data", 420 * MIB, {}, "5 min, the pod is evicted for its sizeLimit of 420.0 MiB"),
         ("rootfs", "app", None, {"ephemeral-storage": "720Mi"}, "10 min, the pod is evicted for its ephem"),
-        ("hostpath", "data", None, {}, "28 h, / is full"),
+        ("rootfs", "app", None, {}, "28 h, / is full"),
     ],
 )
 def test_disk_growth_has_the_path_and_the_nearest_limit(kind, name, size_limit, limits, outcome):

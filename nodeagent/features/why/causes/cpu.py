@@ -12,6 +12,7 @@ from nodeagent.model.resources import container_requests
 
 _THROTTLED_PERIODS_RATIO = 0.25
 _THROTTLED_TIME_RATIO = 0.05
+_SPENT_RATIO = 0.8  # throttled in so many periods, it gets all that its limit allows
 _WAITING_RATIO = 0.1  # of the time
 _SLOWED_RATIO = 0.3  # of the time in which it wanted a CPU
 _OTHERS_RATIO = 0.25  # of the CPU time that the node used
@@ -34,6 +35,7 @@ class _Waiting(NamedTuple):
     waiting_cores: float
     running_cores: float
     elapsed_s: float
+    samples: Sequence[CgroupSample]  # those that cover the same time most closely
 
 
 def check_throttling(case: Case) -> Iterator[Finding]:
@@ -71,8 +73,11 @@ def check_contention(case: Case) -> Iterator[Finding | Unchecked]:
                 yield Unchecked(["cpu_contention"], reason)
             continue
         # The kernel counts a throttled task as one that waits, and no neighbour is to blame for that.
-        waiting_cores = waiting.waiting_cores - sum(each.lost_cores for each in _throttles(case, run))
-        if waiting_cores < _WAITING_RATIO:
+        since_s, until_s = waiting.samples[0].time_s, waiting.samples[-1].time_s
+        of_pod = [each for each in case.pod_cgroups if since_s - 1 <= each.time_s <= until_s + 1]
+        throttles = list(filter(None, map(_throttled, (waiting.samples, of_pod))))
+        waiting_cores = waiting.waiting_cores - sum(each.lost_cores for each in throttles)
+        if waiting_cores < _WAITING_RATIO or any(each.periods_ratio >= _SPENT_RATIO for each in throttles):
             continue
         slowed_ratio = waiting_cores / (waiting.waiting_cores + waiting.running_cores)
         if slowed_ratio >= _SLOWED_RATIO:
@@ -102,11 +107,12 @@ def _waiting(case: Case, run: Run) -> _Waiting | None:
     cores = cores_used(run.recent) or 0
     if (ratio := stalled_ratio(run.recent, lambda each: each.cpu_psi)) is not None:
         # Pressure is a share of the time, however many threads wait or run.
-        return _Waiting(ratio, min(cores, 1 - ratio), run.recent[-1].time_s - run.recent[0].time_s)
-    if waited_ns := increase(run.recent, lambda each: each.activity.run_queue_wait_ns):
-        return _Waiting(waited_ns.per_s / 1e9, cores, waited_ns.elapsed_s)
+        return _Waiting(ratio, min(cores, 1 - ratio), run.recent[-1].time_s - run.recent[0].time_s, run.recent)
+    counted = [each for each in run.recent if each.activity.run_queue_wait_ns is not None]
+    if waited_ns := increase(counted, lambda each: each.activity.run_queue_wait_ns):
+        return _Waiting(waited_ns.per_s / 1e9, cores_used(counted) or 0, waited_ns.elapsed_s, counted)
     if case.look and (seen := case.look.cpu_waits.get(run.name)):
-        return _Waiting(seen.waiting_cores, seen.running_cores, case.look.elapsed_s)
+        return _Waiting(seen.waiting_cores, seen.running_cores, case.look.elapsed_s, run.recent[-2:])
     return None
 
 

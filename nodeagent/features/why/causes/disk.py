@@ -72,7 +72,8 @@ def _judge(case: Case, storage: PodStorage, owner: DiskOwner, rise: Increase) ->
     is_rotated = owner.kind == "logs" and owner.used_bytes <= _ROTATED_LOGS_BYTES
     if is_rotated and (not bound or owner.used_bytes + bound.room_bytes > _ROTATED_LOGS_BYTES):
         return []
-    is_fast = rise.per_s >= _FAST_BYTES_PER_S and owner.kind != "pvc" and not owner.in_memory
+    # A claim is meant to fill, and what grows in a hostPath may be another's doing.
+    is_fast = rise.per_s >= _FAST_BYTES_PER_S and owner.kind not in ("pvc", "hostpath") and not owner.in_memory
     if not is_fast and not (bound and rise.foretells(bound.room_bytes)):
         return []
     place = _PLACES[owner.kind].format(owner.name)

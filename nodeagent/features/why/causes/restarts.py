@@ -11,7 +11,7 @@ from nodeagent.features.why.wording import duration
 from nodeagent.model.cluster import ApiPod, Manifest
 from nodeagent.model.resources import container_limits
 from nodeagent.model.runtime import ContainerState
-from nodeagent.model.times import parse_time_s
+from nodeagent.model.times import format_time, parse_time_s
 from nodeagent.model.units import count_of, format_bytes
 
 RECENT_S = 600  # the kubelet, too, forgets a container's failures after ten minutes
@@ -119,7 +119,9 @@ def _exited(case: Case, ended: _Exit, age_s: float | None, kills: int) -> Findin
     facts = [f"exit code {ended.code}"] * (ended.code is not None) + [f"reason {ended.reason}"] * bool(
         ended.reason
     )
-    when = "" if age_s is None else f" {duration(age_s)} ago"
+    when = "" if ended.time_s is None else f" at {format_time(ended.time_s)}"
+    if age_s is not None and age_s >= 0 and case.state in ("running", "waiting"):
+        when = f" {duration(age_s)} ago"
     evidence = [f"Its last run ended{when}{': ' * bool(facts)}{', '.join(facts)}."]
     if ended.restarts:
         evidence.append(f"It has had {count_of(ended.restarts, 'restart')}.")
