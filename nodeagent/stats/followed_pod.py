@@ -25,8 +25,8 @@ class FollowedPod:
     """Keeps a pod's followed cgroups. Call `close`."""
 
     __slots__ = (
-        "_children", "_clock", "_files", "_members", "_moving", "_own", "_sandbox_id", "_turns",
-        "_witnessed", "cgroup", "files_of_next_pass",
+        "_children", "_clock", "_files", "_files_with_memory", "_members", "_moving", "_own", "_sandbox_id",
+        "_turns", "_usual_files", "_witnessed", "cgroup", "files_of_next_pass",
     )  # fmt: skip
 
     def __init__(self, files: KeptFiles, clock: Clock, cgroup: CgroupDir) -> None:
@@ -38,6 +38,7 @@ class FollowedPod:
         self.files_of_next_pass: tuple[KeptFile, ...] = ()  # those that `read` is sure to read
         self._turns = Turns(cgroup.path)
         self._witnessed = [0] * len(self._own.counters.witnesses)  # each text's hash
+        self._usual_files = self._files_with_memory = self.files_of_next_pass
         self._sandbox_id = ""
         self._moving = 0  # the kinds whose witnesses had changed when they were last read
 
@@ -79,14 +80,17 @@ class FollowedPod:
         self._children = children
         if has_changed or sandbox_id != self._sandbox_id:
             self._choose_files(sandbox_id)
+        self.files_of_next_pass = self._files_with_memory if own.has_memory_moved else self._usual_files
         return PodSamples(pod, samples, is_routine)
 
     def _choose_files(self, sandbox_id: str) -> None:
         for file in self.files_of_next_pass:
             file.forget_ahead()  # a sandbox may have been left unread
         own = self._own.counters
-        of_containers = (member.counters.cpu for key, member in self._members.items() if key != sandbox_id)
-        self.files_of_next_pass = (own.cpu, own.memory_usage, own.memory_stat, *of_containers)
+        containers = [member.counters for key, member in self._members.items() if key != sandbox_id]
+        self._usual_files = (own.cpu, own.memory_usage, own.memory_stat, *(each.cpu for each in containers))
+        of_memory = (file for each in containers for file in (each.memory_usage, each.memory_stat))
+        self._files_with_memory = (*self._usual_files, *of_memory)
         self._sandbox_id = sandbox_id
 
     def _follow(self, children: Mapping[str, CgroupDir]) -> None:
