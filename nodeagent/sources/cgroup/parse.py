@@ -5,16 +5,19 @@ The formats: https://docs.kernel.org/admin-guide/cgroup-v2.html and .../cgroup-v
 
 import re
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+
+import msgspec
 
 from nodeagent.model.cgroup import DeviceIo, Pressure, Psi, Throttling
-from nodeagent.sources.numbers import JSON_NUMBER, UINT64_DIGITS, numbers
+from nodeagent.model.value import Value
+from nodeagent.sources.numbers import JSON_NUMBER, UINT64_DIGITS
 from nodeagent.sources.numbers import number as number
 
 # v1 writes "no limit" as the largest page-aligned int64; the kubelet draws the line here.
 _UNLIMITED_BYTES = 1 << 62
 _MOST_LAYOUTS = 16  # files that keep changing theirs are parsed the slow way, which beats compiling each
 _NUMBER = rb"(\d{1,20})"
+_decode_values = msgspec.json.Decoder(list[int | None]).decode
 _PERCENT = rb"(\d{1,3}\.\d+)"
 _SHARES = rb" avg10=%b avg60=%b avg300=%b total=%b\n" % (*[_PERCENT] * 3, _NUMBER)
 _PRESSURE = re.compile(rb"^(some|full)" + _SHARES, re.M)
@@ -49,10 +52,10 @@ def keyed(raw: bytes, *keys: bytes) -> list[int | None]:
     return values
 
 
-class _Layout(NamedTuple):
+class _Layout(Value, frozen=True):
     pattern: re.Pattern[bytes]
-    groups: list[int]  # of each key that the file has
-    absent: list[int]  # the indexes of the other keys
+    groups: tuple[int, ...]  # of each key that the file has
+    as_json: bytes  # a list of all the keys' values, with a place for each of those groups
 
 
 class Keyed:
@@ -69,10 +72,7 @@ class Keyed:
     def __call__(self, raw: bytes) -> Sequence[int | None]:
         layout = self._layout
         if layout and (match := layout.pattern.match(raw)):
-            values: list[Any] = numbers(match.group(*layout.groups))
-            for index in layout.absent:
-                values.insert(index, None)
-            return values
+            return _decode_values(layout.as_json % match.group(*layout.groups))
         values = keyed(raw, *self._keys)
         # A file that was cut short must not displace the kernel's true layout.
         if self._tries_left and len(values) - values.count(None) >= (len(layout.groups) if layout else 2):
@@ -92,8 +92,9 @@ class Keyed:
             for previous, line in zip([-1, *lines], lines, strict=False)
         )
         rest = rb"(?>(?:%b)*)\Z" % other_line if absent else b""
-        groups = [1 + lines.index(names.index(key)) for key in keys]
-        self._layout = _Layout(re.compile(pattern + rest), groups, absent)
+        groups = tuple(1 + lines.index(names.index(key)) for key in keys)
+        places = (b"null" if index in absent else b"%b" for index in range(len(self._keys)))
+        self._layout = _Layout(re.compile(pattern + rest), groups, b"[%b]" % b",".join(places))
 
 
 def throttling(cpu_stat: bytes, time_key: bytes, ns_per_unit: int) -> Throttling | None:
