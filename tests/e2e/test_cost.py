@@ -171,7 +171,7 @@ def test_prometheus_has_the_cost_of_a_node_that_has_gone(start_agent, pricing, t
             agent = start_agent("--interval", "1s", "--state-dir", state, "--pricing", pricing)
             address = agent.url.removeprefix("http://")
             targets.write_text(json.dumps([{"targets": [address], "labels": {"node": "node-v1"}}]))
-            time.sleep(130)
+            time.sleep(100)
             agent.stop()
         [[recorded]] = query(state, "SELECT sum(microcents) FROM costs WHERE kind IN ('usage', 'idle')")
         shutil.rmtree(state)

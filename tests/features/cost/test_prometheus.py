@@ -42,9 +42,10 @@ RUNS = [
     scrapes("steady", -90_000, -600, 7 * HOUR_S + 600),
     scrapes("twice", -90_000, -600, 7 * HOUR_S + 600),
     scrapes("twice", -90_000, -600, 7 * HOUR_S + 600, job="copy"),
-    scrapes("gone", 1000, 1080, 7200),
-    scrapes("restarted", -500, -300, 3600),
-    scrapes("restarted", 3610, 3630, 3720),
+    scrapes("gone", 1000, 1080, 7170),  # its last scrape is within a minute
+    scrapes("brief", 5, 30, 30),
+    scrapes("restarted", -500, -300, 3630),
+    scrapes("restarted", 3640, 3660, 3720),
     scrapes("restarted", 3900, 4500, 7200),  # it comes back with more than it left with
     scrapes("unseen", -500, -300, 7 * HOUR_S, unseen=(5 * HOUR_S, 6.5 * HOUR_S)),
     scrapes("late", -90_000, 3600, 7200),
@@ -75,7 +76,7 @@ def url(tmp_path_factory):
     with socket.create_server(("127.0.0.1", 0)) as unused:
         address = f"127.0.0.1:{unused.getsockname()[1]}"
     # A backfill has no staleness markers, so a short lookback stands in for them.
-    flags = [f"--web.listen-address={address}", "--query.lookback-delta=45s"]
+    flags = [f"--web.listen-address={address}", "--query.lookback-delta=10s"]
     flags += [
         "--config.file=prometheus.yml",
         "--storage.tsdb.path=data",
@@ -108,8 +109,9 @@ def test_each_node_has_what_it_billed_in_the_period(report):
     found = report("--strategy node --by node")
     assert costs(found) == {
         **dict.fromkeys(("steady", "twice", "unseen"), 100 * 7 * HOUR_S),
-        "gone": 100 * 6200,
-        "restarted": 100 * (3600 + 110 + 3300),
+        "gone": 100 * 6170,
+        "brief": 100 * 25,
+        "restarted": 100 * (3630 + 80 + 3300),
         "late": 100 * 3600,
     }
     assert found["total"]["monthlyDollars"] == pytest.approx(found["total"]["dollars"] * 730 / 7)
@@ -117,10 +119,9 @@ def test_each_node_has_what_it_billed_in_the_period(report):
     assert [name for name, node in nodes.items() if node["problems"]] == ["late", "restarted", "unseen"]
     assert "before it was scraped at 2025-06-14T21:00:00Z is left out" in nodes["late"]["problems"][0]
     assert (nodes["gone"]["start"][11:19], nodes["gone"]["end"][11:19]) == ("20:16:40", "22:00:00")
-    assert {name: 100 * node["billedSeconds"] for name, node in nodes.items()} == pytest.approx(
-        costs(found), 0.01
-    )
-    assert nodes["restarted"]["gapSeconds"] == 10 + 180
+    for name, node in nodes.items():
+        assert node["billedSeconds"] == pytest.approx(costs(found)[name] / 100, abs=60)
+    assert nodes["restarted"]["gapSeconds"] == 40 + 180
     assert found["estimated"] and "can't be split by resource" in found["notes"][0]
 
 

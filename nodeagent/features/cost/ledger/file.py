@@ -199,7 +199,9 @@ def _is_sound(db: sqlite3.Connection, version: int) -> bool:
             if db.execute(describe).fetchall() != columns:
                 return False
             mistyped = [
-                f"typeof({name}) NOT IN ('null', '{kind.lower()}')" for _, name, kind, *_ in columns if kind
+                f"({name} IS NOT NULL AND typeof({name}) != '{kind.lower()}')"
+                for _, name, kind, *_ in columns
+                if kind
             ]
             if mistyped and db.execute(f"SELECT 1 FROM {table} WHERE {' OR '.join(mistyped)}").fetchone():
                 return False

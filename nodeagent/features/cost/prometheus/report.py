@@ -48,6 +48,7 @@ _Labels = Mapping[str, str]
 _Target = tuple[str, ...]  # the values of TARGET_LABELS
 # One target's series in one minute, by their labels.
 _Reading = dict[frozenset[tuple[str, str]], float]
+_Readings = Mapping[tuple[float, _Target], _Reading]  # by the minute's end
 
 
 @dataclass
@@ -136,8 +137,8 @@ class _Sums:
         [agents] = prometheus.query([(AGENTS, HOUR_S)], start_s, end_s)
         if not agents:
             return
-        steps_s = (HOUR_S, HOUR_S, HOUR_S, MINUTE_S, MINUTE_S)
-        cost, waste, steady_minutes, departures, arrivals = prometheus.query(
+        steps_s = [HOUR_S] * 3 + [MINUTE_S] * 4
+        cost, waste, steady_minutes, departures, arrivals, *peaks = prometheus.query(
             list(zip(self._queries, steps_s, strict=True)), start_s, end_s
         )
         self._is_pod_the_agents |= any("pod" in each.metric and "kind" not in each.metric for each in agents)
@@ -155,8 +156,11 @@ class _Sums:
             for series in answer:
                 for time_s, amount in series.values:
                     self._add(name, series.metric, time_s, amount)
-        breaks = [(*place, 0, reading) for place, reading in _readings(departures).items()]
-        breaks += [(*place, 1, reading) for place, reading in _readings(arrivals).items()]
+        befores, afters = _readings(departures), _readings(arrivals)
+        for name, answer in zip((COST, WASTE), peaks, strict=True):
+            self._add_last_scrapes(name, answer, befores, afters)
+        breaks = [(*place, 0, reading) for place, reading in befores.items()]
+        breaks += [(*place, 1, reading) for place, reading in afters.items()]
         for time_s, target, is_arrival, reading in sorted(breaks, key=lambda each: each[:3]):
             (self._arrive if is_arrival else self._depart)(target, time_s, reading)
         for series in agents:
@@ -234,6 +238,17 @@ class _Sums:
         )
         node.amounts[name][keys] += round(amount)
 
+    def _add_last_scrapes(
+        self, name: str, peaks: Sequence[Series], befores: _Readings, afters: _Readings
+    ) -> None:
+        """Counts what an agent billed in the minute of its restart, before the restart."""
+        for series in peaks:
+            labels, target = frozenset([*series.metric.items(), ("__name__", name)]), _target(series.metric)
+            for time_s, peak in series.values:
+                before, after = (each.get((time_s, target), {}).get(labels, 0) for each in (befores, afters))
+                if peak > max(before, after):
+                    self._add(name, series.metric, time_s, peak - before)
+
     def _depart(self, target: _Target, time_s: float, reading: _Reading) -> None:
         self._departures[target] = time_s - MINUTE_S, reading
         if time_s <= self._to_s and (node := self._node(target, time_s)):
@@ -249,10 +264,8 @@ class _Sums:
         if left_s is not None and not _has_restarted(before, reading):
             unseen_s = left_s
         elif left_s is not None or (started_s or 0) >= self._from_s - _FIRST_SCRAPE_S:
-            before, unseen_s = (
-                {},
-                min(max(started_s or time_s - MINUTE_S, self._from_s, left_s or 0), shown_s),
-            )
+            before = {}
+            unseen_s = min(max(started_s or time_s - MINUTE_S, self._from_s, left_s or 0), shown_s)
             if left_s is not None and unseen_s > left_s:
                 node.gaps.append(Gap(left_s, unseen_s))
         else:
@@ -272,7 +285,7 @@ class _Sums:
                 self._add(series["__name__"], series, time_s, value - earlier if value >= earlier else value)
 
 
-def _readings(answer: Sequence[Series]) -> dict[tuple[float, _Target], _Reading]:
+def _readings(answer: Sequence[Series]) -> _Readings:
     readings: defaultdict[tuple[float, _Target], _Reading] = defaultdict(dict)
     for series in answer:
         labels, target = frozenset(series.metric.items()), _target(series.metric)
