@@ -38,7 +38,8 @@ class FollowedPod:
         self.files_of_next_pass: tuple[KeptFile, ...] = ()  # those that `read` is sure to read
         self._turns = Turns(cgroup.path)
         self._witnessed = [0] * len(self._own.counters.witnesses)  # each text's hash
-        self._usual_files = self._files_with_memory = self.files_of_next_pass
+        self._usual_files: tuple[KeptFile, ...] = ()
+        self._files_with_memory: tuple[KeptFile, ...] = ()
         self._sandbox_id = ""
         self._moving = 0  # the kinds whose witnesses had changed when they were last read
 
