@@ -1,4 +1,5 @@
 import gc
+import logging
 import os
 import tempfile
 from pathlib import Path
@@ -41,6 +42,13 @@ def _keep_to_itself(monkeypatch, _session_directory):
     """No test writes the machine's own state directory, or leaves psutil looking at a fixture tree."""
     monkeypatch.setenv("STATE_DIRECTORY", tempfile.mkdtemp(dir=_session_directory))
     monkeypatch.setattr(psutil, "PROCFS_PATH", "/proc")
+
+
+@pytest.fixture(autouse=True)
+def _reset_log_level():
+    """A command that runs in this process sets the level, which would hide later tests' messages."""
+    yield
+    logging.getLogger("nodeagent").setLevel(logging.NOTSET)
 
 
 @pytest.fixture(scope="session")
