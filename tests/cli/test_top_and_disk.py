@@ -109,7 +109,7 @@ def screen(keys, width=80, shown=None):
         ("c", "c pods", "/app", 3),
         ("p", "PAUSED", "x7k2p", 3),
         ("/IDq\x7f", "filter: ID ", "shop/idle", 1),
-        ("/deployment\rc", "filter: deployment  s sort", "/app", 1),
+        ("/deployment\rc", "filter: deployment  Enter why", "/app", 1),
         ("/job\r\x1b", "s sort: cpu", "x7k2p", 3),
         ("?s", "s sort: cpu", "x7k2p", 3),
     ],
@@ -127,6 +127,8 @@ def test_a_pipe_with_a_windows_code_page_gets_the_table(monkeypatch):
 
 def test_tops_help_lists_its_keys():
     assert [line.split()[0] for line in screen("?")[2:]] == [
+        "↑,",
+        "Enter",
         "s,",
         "cpu,",
         "/",

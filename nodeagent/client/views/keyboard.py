@@ -9,8 +9,9 @@ from contextlib import contextmanager
 
 ReadKeys = Callable[[float], str]
 
-LEFT, RIGHT = "\x02", "\x06"  # the arrows are given as Ctrl-B and Ctrl-F
-_SIDEWAYS = re.compile(r"\x1b[\[O]([CD])")
+LEFT, RIGHT, UP, DOWN = "\x02", "\x06", "\x10", "\x0e"  # the arrows are given as Ctrl-B, -F, -P and -N
+_ARROW = re.compile(r"\x1b[\[O]([A-D])")
+_ARROWS = {"A": UP, "B": DOWN, "C": RIGHT, "D": LEFT}
 _ARROWS_AND_FUNCTION_KEYS = re.compile(r"\x1b[\[O][0-9;]*[A-Za-z~]")
 
 
@@ -43,7 +44,7 @@ if sys.platform == "win32":
                 time.sleep(0.02)
             key = msvcrt.getwch()
             if key in "\x00\xe0":  # the first half of an arrow or a function key
-                return {"K": LEFT, "M": RIGHT}.get(msvcrt.getwch(), "")
+                return {"K": LEFT, "M": RIGHT, "H": UP, "P": DOWN}.get(msvcrt.getwch(), "")
             return key
 
         yield read
@@ -61,9 +62,7 @@ else:
                 return ""
             if not (pressed := os.read(fd, 1024)):
                 raise KeyboardInterrupt  # the terminal has gone
-            keys = _SIDEWAYS.sub(
-                lambda arrow: LEFT if arrow[1] == "D" else RIGHT, pressed.decode(errors="ignore")
-            )
+            keys = _ARROW.sub(lambda arrow: _ARROWS[arrow[1]], pressed.decode(errors="ignore"))
             return _ARROWS_AND_FUNCTION_KEYS.sub("", keys)
 
         fd = sys.stdin.fileno()

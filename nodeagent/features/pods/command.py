@@ -11,19 +11,22 @@ import click
 from nodeagent.agent.settings import Settings
 from nodeagent.client.fleet import Answer, Answers, Fleet, Question
 from nodeagent.client.follower import Follower
+from nodeagent.client.named_agents import NamedAgents
 from nodeagent.client.views.agent_options import RemoteAgent
 from nodeagent.client.views.fleet_output import ask_fleet, not_found, show_answers
-from nodeagent.client.views.keyboard import keys_pressed
+from nodeagent.client.views.handover import run_view
+from nodeagent.client.views.keyboard import ReadKeys, keys_pressed
 from nodeagent.client.views.local import NO_AGENT_NOTE, collecting, require_agent_for_the_past, unless_absent
 from nodeagent.client.views.options import with_settings
 from nodeagent.client.views.scope import Scope, with_scope
-from nodeagent.client.views.terminal import make_console, output_option, print_json
+from nodeagent.client.views.terminal import make_console, output_option, print_json, warn
 from nodeagent.client.views.times import as_query, at_option, require_past
 from nodeagent.config.node import NodeSettings
+from nodeagent.errors import NodeAgentError
 from nodeagent.features.pods.feeds import Feed, FleetFeed, NodeFeed, ReadAt, Reports
 from nodeagent.features.pods.keys import Controls
 from nodeagent.features.pods.model import PodReport
-from nodeagent.features.pods.rows import SORT_KEYS, Choice, packed
+from nodeagent.features.pods.rows import SORT_KEYS, Choice, Row, packed
 
 _POLL_S = 0.2
 
@@ -44,7 +47,8 @@ def top(
     """A live table of pods, of this node or with -A of all.
 
     POD is NAMESPACE/NAME, or a name with -n. With no pods it lists the services, and with no agent running
-    it reads the node itself. The arrow keys step through time. Press ? for its keys, and q to end it.
+    it reads the node itself. The arrow keys select a pod and step through time, and Enter explains the
+    pod. Press ? for its keys, and q to end it.
     """
     from nodeagent.features.pods.schema import PodReportSchema
 
@@ -54,7 +58,7 @@ def top(
         follower = Follower(scope.fleet, _question_at(at_s), only_once=at_s is not None)
         follower.start()
         try:
-            _show_live(FleetFeed(follower, _question_at, at_s), Controls(choice, at_s=at_s))
+            _show_live(scope, FleetFeed(follower, _question_at, at_s), Controls(choice, at_s=at_s))
         finally:
             follower.stop()
     elif scope.fleet:
@@ -64,7 +68,7 @@ def top(
             is_a_copy = scope.state_dir is not None
             if is_live:
                 controls = Controls(choice, at_s=at_s, end_s=read(None).time_s if is_a_copy else None)
-                _show_live(NodeFeed(read, at_s, is_a_copy=is_a_copy), controls, hint)
+                _show_live(scope, NodeFeed(read, at_s, is_a_copy=is_a_copy), controls, hint)
                 return
             report = read(at_s)
         _require_pod(choice, Answers([Answer(report.node, report)]), at_s)
@@ -179,7 +183,7 @@ def _print_table(shown: Reports, choice: Choice) -> None:
     print_lines(console, draw(shown, choice, console.width))
 
 
-def _show_live(feed: Feed, controls: Controls, hint: str = "") -> None:
+def _show_live(scope: Scope, feed: Feed, controls: Controls, hint: str = "") -> None:
     from rich.live import Live
 
     from nodeagent.features.pods.view import render_live
@@ -195,3 +199,30 @@ def _show_live(feed: Feed, controls: Controls, hint: str = "") -> None:
                 live.update(render_live(latest, controls, *size, hint), refresh=True)
             for key in (pressed := read_keys(_POLL_S)):
                 controls.press(key)
+            if row := controls.opened:
+                live.stop()
+                shown_s = (
+                    each.time_s for each in latest.reports if each.node == row.node and controls.is_paused
+                )
+                _explain(scope, row, controls.at_s or next(shown_s, None), read_keys)
+                controls.opened = None
+                live.start()
+
+
+def _explain(scope: Scope, row: Row, at_s: float | None, read_keys: ReadKeys) -> None:
+    """Shows `why` for a row's pod, at the moment that is on the screen, until a key is pressed."""
+    changes: dict[str, Any] = {"pod": row.pod, "namespace": None, "selector": None, "at_s": at_s}
+    if scope.fleet and not isinstance(scope.fleet, NamedAgents):
+        changes |= {"nodes": (row.node,), "all_nodes": False, "node_selector": None}
+    else:
+        changes["kubeconfig"] = None  # here it is only for reading the node itself
+    if row.pod is None:
+        warn(f"{row.name} is no pod, and `why` explains only pods")
+    else:
+        try:
+            run_view("why", **changes)
+        except NodeAgentError as error:
+            warn(str(error))
+    click.secho("\nPress any key to go back.", dim=True)
+    while not read_keys(_POLL_S):
+        pass

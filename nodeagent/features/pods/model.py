@@ -41,6 +41,12 @@ class Use(Value, frozen=True):
     cpu_periods: int | None = None
     cpu_throttled_periods: int | None = None
     cpu_throttled_s: float | None = None
+    read_bytes_per_s: float | None = None
+    write_bytes_per_s: float | None = None
+    # The share of the time since the last sample in which some task was stalled.
+    cpu_pressure_ratio: float | None = None
+    memory_pressure_ratio: float | None = None
+    io_pressure_ratio: float | None = None
 
 
 class NamedUse(Value, frozen=True):

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import asdict, replace
 
+from nodeagent.features.pods.load import Load, loads_by_inode, with_load
 from nodeagent.features.pods.model import NamedUse, OomCount, PodReport, PodUse, Use
 from nodeagent.features.pods.oom import OomCounter
 from nodeagent.model.cgroup import CgroupSample, Memory, Throttling
@@ -55,6 +56,7 @@ class _Counters(NamedTuple):
     node_network: Network | None
     networks: Mapping[str, Network | None]  # by pod UID
     throttling: Mapping[int, Throttling]  # by cgroup inode
+    loads: Mapping[int, Load]  # likewise
 
 
 class _Moment(NamedTuple):
@@ -114,7 +116,7 @@ def report_of_samples(
     snapshot: Snapshot, previous: Snapshot | None, ooms: Mapping[str, OomCount], history: Sequence[_Rates]
 ) -> PodReport:
     """Returns the report of a Snapshot that no reporter followed. `history` ends with its own CPU rates."""
-    counters = _counters(previous) if previous else _Counters(snapshot.monotonic_s, None, {}, {})
+    counters = _counters(previous) if previous else _Counters(snapshot.monotonic_s, None, {}, {}, {})
     return _report(
         _Moment(snapshot, counters, ooms), {pod.uid: _spec(pod, None) for pod in snapshot.pods}, history
     )
@@ -130,7 +132,7 @@ def _report(moment: _Moment, specs: Mapping[str, _Spec], history: Sequence[_Rate
     cgroups: list[NamedUse] = []
     if history is not None:
         node = _with_traffic(node, snapshot.node.network, moment.previous.node_network, moment)
-        node = _with_cpu_trends(node, snapshot.node.cgroup, moment, history)
+        node = _with_trends(node, snapshot.node.cgroup, moment, history)
         pairs = zip(pods, snapshot.pods, strict=True)
         pods = [_pod_with_trends(use, pod, moment, history) for use, pod in pairs]
         cgroups = [] if snapshot.pods else _other_cgroups(moment, history)
@@ -143,6 +145,7 @@ def _counters(snapshot: Snapshot) -> _Counters:
         snapshot.node.network,
         {pod.uid: pod.network for pod in snapshot.pods},
         {cgroup.inode: cgroup.throttling for cgroup in snapshot.cgroups.values() if cgroup.throttling},
+        loads_by_inode(snapshot.cgroups.values()),
     )
 
 
@@ -267,7 +270,7 @@ def _other_cgroups(moment: _Moment, history: Sequence[_Rates]) -> list[NamedUse]
     for path, cgroup in sorted(moment.snapshot.cgroups.items()):
         if path != "/":
             use = _use(cgroup, _NOTHING_DECLARED, None, _own_oom_kills(cgroup))
-            found.append(NamedUse(path, _with_cpu_trends(use, cgroup, moment, history)))
+            found.append(NamedUse(path, _with_trends(use, cgroup, moment, history)))
     return found
 
 
@@ -286,9 +289,9 @@ def _pod_with_trends(found: PodUse, pod: Pod, moment: _Moment, history: Sequence
         own = [
             owner.used_bytes for owner in owners if owner.name == named.name and owner.kind in CONTAINER_KINDS
         ]
-        use = replace(_with_cpu_trends(named.use, container.cgroup, moment, history), disk_bytes=_sum(own))
+        use = replace(_with_trends(named.use, container.cgroup, moment, history), disk_bytes=_sum(own))
         containers.append(NamedUse(named.name, use))
-    use = _with_cpu_trends(found.use, pod.cgroup, moment, history)
+    use = _with_trends(found.use, pod.cgroup, moment, history)
     # A container's quota runs out before the pod's does.
     ratios = [
         ratio for part in (use, *(c.use for c in containers)) if (ratio := part.throttled_ratio) is not None
@@ -307,9 +310,7 @@ def _sum(values: Sequence[int]) -> int | None:
     return sum(values) if values else None
 
 
-def _with_cpu_trends(
-    use: Use, cgroup: CgroupSample | None, moment: _Moment, history: Sequence[_Rates]
-) -> Use:
+def _with_trends(use: Use, cgroup: CgroupSample | None, moment: _Moment, history: Sequence[_Rates]) -> Use:
     if cgroup is None:
         return use
     cores = [round(rate / 1e9, 4) for rates in history if (rate := rates.get(cgroup.inode)) is not None]
@@ -318,6 +319,8 @@ def _with_cpu_trends(
         periods = cgroup.throttling.periods - old.periods
         throttled = cgroup.throttling.throttled_periods - old.throttled_periods
         ratio = min(1.0, throttled / periods) if periods > 0 else 0.0
+    elapsed_s = moment.snapshot.monotonic_s - moment.previous.monotonic_s
+    use = with_load(use, cgroup, moment.previous.loads.get(cgroup.inode), elapsed_s)
     return replace(use, cpu_history_cores=cores, throttled_ratio=ratio)
 
 

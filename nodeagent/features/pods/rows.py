@@ -9,6 +9,17 @@ from msgspec.structs import replace
 from nodeagent.client.pod_choice import PodChoice
 from nodeagent.features.pods.model import NamedUse, PodReport, PodUse, Use
 
+
+def io_bytes_per_s(use: Use) -> float | None:
+    return None if use.read_bytes_per_s is None else use.read_bytes_per_s + (use.write_bytes_per_s or 0)
+
+
+def worst_pressure(use: Use) -> tuple[float, str] | None:
+    """Returns the highest of the pressures, and what it is on."""
+    ratios = {"cpu": use.cpu_pressure_ratio, "mem": use.memory_pressure_ratio, "io": use.io_pressure_ratio}
+    return max(((ratio, name) for name, ratio in ratios.items() if ratio is not None), default=None)
+
+
 # The largest comes first, and equals go by name.
 SORT_KEYS: dict[str, Callable[[Use], float | None]] = {
     "cpu": lambda use: use.cpu_cores,
@@ -16,6 +27,8 @@ SORT_KEYS: dict[str, Callable[[Use], float | None]] = {
     "memory": lambda use: use.working_set_bytes,
     "disk": lambda use: use.disk_bytes,
     "network": lambda use: (use.receive_bytes_per_s or 0) + (use.transmit_bytes_per_s or 0),
+    "io": io_bytes_per_s,
+    "pressure": lambda use: (worst_pressure(use) or (0,))[0],
     "oom": lambda use: use.oom_kills,
     "name": lambda use: None,
 }
@@ -27,6 +40,11 @@ class Row(NamedTuple):
     workload: str = ""
     finished: bool = False
     node: str = ""
+
+    @property
+    def pod(self) -> str | None:
+        """Returns NAMESPACE/NAME, or None for a cgroup that is no pod's."""
+        return None if self.name.startswith("/") else "/".join(self.name.split("/")[:2])
 
 
 class Choice(NamedTuple):

@@ -27,6 +27,11 @@ class UseSchema(WireSchema):
     disk_bytes = fields.Integer()
     receive_bytes_per_s = fields.Float(data_key="receiveBytesPerSecond")
     transmit_bytes_per_s = fields.Float(data_key="transmitBytesPerSecond")
+    read_bytes_per_s = fields.Float(data_key="readBytesPerSecond")
+    write_bytes_per_s = fields.Float(data_key="writeBytesPerSecond")
+    cpu_pressure_ratio = fields.Float()
+    memory_pressure_ratio = fields.Float()
+    io_pressure_ratio = fields.Float()
 
 
 class NamedUseSchema(WireSchema):

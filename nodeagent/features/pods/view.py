@@ -12,11 +12,11 @@ from nodeagent.client.views.times import local_time, zone_name
 from nodeagent.features.pods.feeds import Reports
 from nodeagent.features.pods.keys import HELP, Controls
 from nodeagent.features.pods.model import PodReport, Use
-from nodeagent.features.pods.rows import Choice, Row
+from nodeagent.features.pods.rows import Choice, Row, io_bytes_per_s, worst_pressure
 
 _SPARKS = "▁▂▃▄▅▆▇█"
 _QUIET_CORES = 0.01  # a sparkline is never scaled to less, so that an idle pod's noise stays flat
-_WIDE_FROM_COLUMNS = 130
+_NARROW_BELOW_COLUMNS, _WIDE_FROM_COLUMNS = 100, 130
 _SHORTEST_NAME, _SHORTEST_NODE = 12, 10
 _PROBLEM_LINES, _NODES_NAMED = 3, 3
 _UNKNOWN = ("-", "dim")
@@ -55,12 +55,17 @@ def render_live(shown: Reports, controls: Controls, width: int, height: int, hin
         keys = aligned([[(key, "bold"), (effect, "")] for key, effect in HELP], to_the_left=(0, 1))
         lines = [_headline(shown), [], *keys]
     else:
-        lines = list(draw(shown, controls.choice, width, height, notes))
+        lines = list(draw(shown, controls.choice, width, height, notes, controls))
     return Group(*(as_text(line, width) for line in lines))
 
 
 def draw(
-    shown: Reports, choice: Choice, width: int, height: int | None = None, notes: Sequence[Line] = ((),)
+    shown: Reports,
+    choice: Choice,
+    width: int,
+    height: int | None = None,
+    notes: Sequence[Line] = ((),),
+    controls: Controls | None = None,
 ) -> Iterator[Line]:
     """Yields the headline, the notes and the table. Rows beyond `height` are only counted."""
     yield _headline(shown)
@@ -68,10 +73,18 @@ def draw(
     rows = choice.rows_of(shown.reports)
     room = len(rows) if height is None else height - len(notes) - 2
     fitting = rows if len(rows) <= room else rows[: max(1, room - 1)]
+    selected = None
+    if controls:
+        controls.rows = rows
+        selected = controls.selected_index()
+    if selected is not None and selected >= len(fitting):  # the table scrolls, to end with that row
+        fitting, selected = rows[selected + 1 - len(fitting) : selected + 1], len(fitting) - 1
     if fitting:
         has_pods = any(not report.cgroups for report in shown.reports)
         title = "CGROUP" if not has_pods else "CONTAINER" if choice.containers else "POD"
-        yield from _table(title, fitting, width, has_pods, has_nodes=shown.nodes_asked is not None)
+        table = _table(title, fitting, width, has_pods, has_nodes=shown.nodes_asked is not None)
+        for index, line in enumerate(table, -1):
+            yield [(text, "reverse") for text, _ in line] if index == selected else line
     elif shown.reports:
         yield [(_nothing_to_show(choice, shown.nodes_asked), "dim")]
     if len(fitting) < len(rows):
@@ -99,8 +112,11 @@ def _status(controls: Controls) -> Line:
         (f"AT {_dated(controls.at_s)}  " if controls.at_s else "", "bold yellow"),
         ("PAUSED  " if controls.is_paused else "", "bold yellow"),
         (f"filter: {choice.text}  " if choice.text else "", "bold"),
-        (f"s sort: {choice.sort}  / filter  c {'pods' if choice.containers else 'containers'}", "dim"),
-        ("  ←→ time" + ("  n now" if controls.at_s else "  p pause") + "  ? help  q quit", "dim"),
+        (
+            f"Enter why  s sort: {choice.sort}  / filter  c {'pods' if choice.containers else 'containers'}",
+            "dim",
+        ),
+        ("  ←→ time" + ("  n now" if controls.at_s else "") + "  ? help  q quit", "dim"),
     ]
 
 
@@ -145,10 +161,15 @@ def _table(title: str, rows: list[Row], width: int, has_pods: bool, has_nodes: b
     node_width = max(len("NODE"), *(len(printable(row.node)) for row in rows)) if has_nodes else 0
     is_wide = width - min(node_width, 2 * _SHORTEST_NODE) >= _WIDE_FROM_COLUMNS
     gap = 2 if is_wide else 1
-    # In a narrow terminal, the nodes' names take the place of the sparklines.
-    samples = 20 if is_wide else 0 if has_nodes and width < 100 else 8
+    has_io = any(row.use.read_bytes_per_s is not None for row in rows)
+    has_pressure = any(worst_pressure(row.use) for row in rows)
+    # In a narrow terminal, the nodes' names or the pressure take the place of the sparklines.
+    is_crowded = (has_nodes or has_pressure) and width < _NARROW_BELOW_COLUMNS
+    samples = 20 if is_wide else 0 if is_crowded else 8
     columns = [
-        c for c in _columns(samples) if (is_wide or not c.only_wide) and (has_pods or not c.of_pods_only)
+        c
+        for c in _columns(samples, has_io, has_pressure)
+        if (is_wide or not c.only_wide) and (has_pods or not c.of_pods_only)
     ]
     widths = [column.width(rows) for column in columns]
     room = width - sum(widths) - gap * (len(widths) + has_nodes)
@@ -175,7 +196,7 @@ def _name(row: Row) -> str:
     return printable(row.name) + (" (ended)" if row.finished else "")
 
 
-def _columns(samples: int) -> list[_Column]:
+def _columns(samples: int, has_io: bool, has_pressure: bool) -> list[_Column]:
     sparkline = _Column(
         "",
         lambda use: _sparkline(use, samples),
@@ -192,6 +213,8 @@ def _columns(samples: int) -> list[_Column]:
         _Column("LIMIT", lambda use: _size(use.memory_limit_bytes), only_wide=True),
         _Column("%LIM", lambda use: _percent(_of_limit(use), 0.8, 0.9)),
         _Column("DISK", lambda use: _size(use.disk_bytes), of_pods_only=True),
+        *([_Column("IO/s", lambda use: _size(io_bytes_per_s(use)))] if has_io else []),
+        *([_Column("PSI", _pressure)] if has_pressure else []),
         _Column("RX/s", lambda use: _size(use.receive_bytes_per_s), of_pods_only=True),
         _Column("TX/s", lambda use: _size(use.transmit_bytes_per_s), of_pods_only=True),
         _Column("OOM", lambda use: _count(use.oom_kills)),
@@ -224,6 +247,13 @@ def _percent(ratio: float | None, notable: float, alarming: float) -> Cell:
     if ratio is None:
         return _UNKNOWN
     return f"{ratio:.0%}", "bold red" if ratio >= alarming else "yellow" if ratio >= notable else ""
+
+
+def _pressure(use: Use) -> Cell:
+    if (worst := worst_pressure(use)) is None:
+        return _UNKNOWN
+    text, style = _percent(worst[0], 0.1, 0.4)
+    return (text, "dim") if text == "0%" else (f"{worst[1]} {text}", style)
 
 
 def _count(count: int | None) -> Cell:
