@@ -45,7 +45,9 @@ def test_a_restarted_agent_replays_what_was_served(node, start_agent, moments, t
     agent = start_agent(*state, node=node)
     for route, bodies in served.items():
         for at in sorted(bodies.keys() - shared)[:moments]:
-            assert differences(bodies[at], agent.get_json(f"{route}?at={at}")) == []
+            assert not (found := differences(bodies[at], agent.get_json(f"{route}?at={at}"))), "\n".join(
+                found
+            )
     pod = served["/api/v1/pods"][min(served["/api/v1/pods"])]["pods"][0]
     history = view("history", f"{pod['namespace']}/{pod['name']}", "--agent", agent.url, "-o", "json")
     assert json.loads(history)["points"][0]["workingSetBytes"] > 0

@@ -5,7 +5,7 @@ from operator import attrgetter
 from typing import Any, cast
 
 import msgspec
-from msgspec.structs import astuple
+from msgspec.structs import astuple, replace
 
 from nodeagent.features.history.blocks import Subject
 from nodeagent.features.history.layouts import (
@@ -112,7 +112,11 @@ def _not_running(snapshot: Snapshot, ooms: Mapping[str, OomCount]) -> list[PodTo
             found.setdefault(uid, PodTotals(uid, api.namespace, api.name, api))
     for uid, count in ooms.items():
         found.setdefault(uid, PodTotals(uid, count.namespace, count.name, count.api))
-    return [totals for uid, totals in found.items() if uid not in running]
+    # Totals keep the manifest from when their pod was last seen, and it may have finished since.
+    api_pods = snapshot.cluster.pods
+    return [
+        replace(each, api=api_pods.get(uid, each.api)) for uid, each in found.items() if uid not in running
+    ]
 
 
 def _encoded(value: Layout | Row) -> bytes:
@@ -203,7 +207,7 @@ def _kept_files(owner: DiskOwner) -> list[HeldFile]:
     rest: dict[str | None, HeldFile] = {}
     for file in owner.files[_FILES_NAMED:]:
         first = rest.get(file.device) or HeldFile("", 0, 0, "", file.device, file.identity)
-        rest[file.device] = msgspec.structs.replace(first, used_bytes=first.used_bytes + file.used_bytes)
+        rest[file.device] = replace(first, used_bytes=first.used_bytes + file.used_bytes)
     return [*owner.files[:_FILES_NAMED], *rest.values()]
 
 
@@ -287,6 +291,4 @@ def _owner_layout(owner: DiskOwner) -> OwnerLayout:
         for file in _kept_files(owner)
     )
     layout = OwnerLayout(*_owner_facts(owner))
-    return msgspec.structs.replace(
-        layout, files=files, devices=tuple(name for name, _ in owner.bytes_by_device)
-    )
+    return replace(layout, files=files, devices=tuple(name for name, _ in owner.bytes_by_device))

@@ -11,12 +11,14 @@ from msgspec.structs import replace
 
 from nodeagent.agent.settings import load_settings
 from nodeagent.errors import InputError
+from nodeagent.features.disk.report import report_disks
 from nodeagent.features.history.codec import encode_changes, unpack_column
 from nodeagent.features.history.model import Gap, bucket_cores
 from nodeagent.features.history.query import HistoryQuery, read_history
 from nodeagent.features.history.reader import NoDataError
 from nodeagent.features.history.settings import RecordSettings
 from nodeagent.features.pods.replay import report_at
+from nodeagent.model.cluster import ApiPod
 from nodeagent.model.snapshot import PodTotals
 from nodeagent.model.times import format_time
 from tests.support.recorded import DAY_S, HOUR_S, MIB, MIDNIGHT_S, NoisyPod
@@ -124,6 +126,18 @@ def test_a_pod_that_no_sample_saw_has_its_totals(recorded, clock):
     run.recorder.record(replace(run.node.snapshot(clock.wall, clock.monotonic), passing_pods=(passed,)), {})
     [point] = points(run, 5, "quick")
     assert (point.cpu_total_s, point.memory_peak_bytes, point.cpu_cores) == (1.25, 40 * MIB, None)
+
+
+def test_a_pod_that_has_just_finished_is_replayed_with_its_latest_manifest(recorded, clock):
+    run = recorded()
+    clock.advance(5)
+    running = run.node.snapshot(clock.wall, clock.monotonic)
+    [pod] = running.pods
+    finished = ApiPod.from_manifest(pod.api.manifest | {"status": {"phase": "Succeeded"}})
+    passed = PodTotals(pod.uid, pod.namespace, pod.name, pod.api, 7, clock.wall, 10**9, MIB, True)
+    cluster = replace(running.cluster, pods={pod.uid: finished})
+    run.recorder.record(replace(running, pods=(), passing_pods=(passed,), cluster=cluster), {})
+    assert len(report_disks(run.recording.moment_at(None).snapshot).owners) == 4
 
 
 def test_no_rate_spans_a_gap(recorded, clock):
