@@ -147,6 +147,10 @@ def test_a_team_s_cost_with_its_labels_and_its_claim(namespace, start_agent, tmp
             *(lab.pod_manifest(namespace, name, **options) for name in "ab"),
         )
         lab.wait_until_ready(namespace, "a", "b")
+        # No container mounts the claim, so the pods don't wait for it.
+        lab.kubectl(
+            "-n", namespace, "wait", "--for=jsonpath={.status.phase}=Bound", "--timeout=120s", "pvc/data"
+        )
         agent = start_agent("--interval", "1s", "--pricing", tmp_path / "pricing.json")
         wait_for(lambda: agent.get_json(f"/api/v1/cost?namespace={namespace}").get("claims"), 120, every_s=1)
         flags = ("--from", "yesterday", "-l", f"app={namespace}", "--by", "namespace-label:team,label:app")

@@ -80,6 +80,8 @@ class ClaimSource:
                 _storage_bytes((found.get("status") or {}).get("capacity")),
             )
             self.claims = {**self.claims, key: claim}
+            if claim.capacity_bytes is None:  # it names its volume, but isn't bound yet
+                return
         self._due_s[key] = time.monotonic() + _REFRESH_S
 
     def _host_path(self, volume_name: str) -> str | None:
