@@ -13,8 +13,9 @@ MIB = 2**20
 # It holds 40 MiB, and spins until it has used three ticks of CPU for each second of its life, on any node.
 STEADY = """
 dd if=/dev/zero of=/memory/held bs=1M count=39
+touch /memory/ran
 measure() {
-    read -r _ _ _ _ _ _ _ _ _ _ _ _ _ user system cuser csystem _ </proc/$$/stat
+    read -r _ _ _ _ _ _ _ _ _ _ _ _ _ user system cuser csystem _ </proc/self/stat
     used=$((user + system + cuser + csystem))
 }
 read -r began _ </proc/uptime; measure; first=$used
@@ -28,6 +29,13 @@ HOG = "dd if=/dev/zero of=/dev/null bs=100M count=1"
 
 def deployment(namespace, name, script, resources, nodes=("node-v1",)):
     container = {"resources": resources, "volumeMounts": [{"name": "memory", "mountPath": "/memory"}]}
+    if script is STEADY:  # filling its memory can take seconds of CPU, which is not its steady use
+        check = {"exec": {"command": ["test", "-e", "/memory/ran"]}}
+        container["startupProbe"] = check | {
+            "periodSeconds": 2,
+            "timeoutSeconds": 30,
+            "failureThreshold": 120,
+        }
     pod = lab.pod_manifest(
         namespace,
         name,
