@@ -49,7 +49,7 @@ tests:
             exp_annotations:
               summary: >-
                 The 99th percentile of pod startup is 9.5s, against an objective of 5s.
-                `nodeagent startup` shows the slow phase.
+                `nodeagent startup -A` shows the slow phase.
 
   - name: one slow pod in a quiet cluster is no alert
     interval: 1m
@@ -78,11 +78,11 @@ tests:
         eval_time: 3m
         exp_alerts:
           - exp_labels: {severity: warning, namespace: "n", pod: a}
-            exp_annotations: {summary: n/a uses 90% of its ephemeral-storage limit.}
+            exp_annotations: {summary: n/a uses 90% of its ephemeral-storage limit. `nodeagent disk n/a` names the files.}
           - exp_labels: {severity: warning, namespace: "n", pod: b, container: app}
-            exp_annotations: {summary: n/b uses 95% of the ephemeral-storage limit of app.}
+            exp_annotations: {summary: n/b uses 95% of the ephemeral-storage limit of app. `nodeagent disk n/b` names the files.}
           - exp_labels: {severity: warning, namespace: "n", pod: c, kind: emptydir, name: tmp}
-            exp_annotations: {summary: n/c uses 99% of the sizeLimit of tmp.}
+            exp_annotations: {summary: n/c uses 99% of the sizeLimit of tmp. `nodeagent disk n/c` names the files.}
 
   - name: a disk that keeps filling or is full, but not one burst
     interval: 1m
@@ -101,10 +101,10 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical, node: filling, mountpoint: /}
             exp_annotations:
-              summary: / on filling has 20% left, and is full or will be within four hours. `nodeagent disk` shows who fills it.
+              summary: / on filling has 20% left, and is full or will be within four hours. `nodeagent disk --node filling` shows who fills it.
           - exp_labels: {severity: critical, node: full, mountpoint: /}
             exp_annotations:
-              summary: / on full has 0% left, and is full or will be within four hours. `nodeagent disk` shows who fills it.
+              summary: / on full has 0% left, and is full or will be within four hours. `nodeagent disk --node full` shows who fills it.
 
   - name: deleted files add up over a pod's containers
     interval: 1m
@@ -118,7 +118,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, node: a, namespace: "n", pod: p}
             exp_annotations:
-              summary: n/p holds 1.5GiB of deleted files open on a. `nodeagent disk` names the process.
+              summary: n/p holds 1.5GiB of deleted files open on a. `nodeagent disk n/p` names the process.
 
   - name: recent OOM kills, those before a pod's first scrape included
     interval: 1m
@@ -140,9 +140,9 @@ tests:
         eval_time: 25m
         exp_alerts:
           - exp_labels: {severity: warning, node: a, namespace: "n", pod: seen}
-            exp_annotations: {summary: n/seen had an OOM kill on a in the last ten minutes.}
+            exp_annotations: {summary: n/seen had an OOM kill on a in the last ten minutes. `nodeagent events n/seen` says what grew.}
           - exp_labels: {severity: warning, node: a, namespace: "n", pod: young}
-            exp_annotations: {summary: n/young had an OOM kill on a in the last ten minutes.}
+            exp_annotations: {summary: n/young had an OOM kill on a in the last ten minutes. `nodeagent events n/young` says what grew.}
       - {alertname: NodeAgentPodOOMKilled, eval_time: 35m}
 
   - name: the agent's own health
@@ -160,22 +160,22 @@ tests:
         eval_time: 6m
         exp_alerts:
           - exp_labels: {severity: warning, node: stuck, source: sampler}
-            exp_annotations: {summary: The agent on stuck serves figures that are 6m 0s old.}
+            exp_annotations: {summary: The agent on stuck serves figures that are 6m 0s old. `nodeagent check --node stuck` says why.}
       - alertname: NodeAgentDown
         eval_time: 6m
         exp_alerts:
           - exp_labels: {severity: warning, node: gone, job: nodeagent}
-            exp_annotations: {summary: Prometheus can't scrape the agent on gone.}
+            exp_annotations: {summary: Prometheus can't scrape the agent on gone. `nodeagent check -A` says why.}
       - alertname: NodeAgentDown
         eval_time: 40m
         exp_alerts:
           - exp_labels: {severity: warning, job: nodeagent}
-            exp_annotations: {summary: Prometheus finds no agent.}
+            exp_annotations: {summary: Prometheus finds no agent. `nodeagent check -A` says why.}
       - alertname: NodeAgentSourceFailing
         eval_time: 16m
         exp_alerts:
           - exp_labels: {severity: warning, node: fine, source: cri}
-            exp_annotations: {summary: The source cri fails on fine. The agent's log gives the cause.}
+            exp_annotations: {summary: The source cri fails on fine. `nodeagent check --node fine` gives the cause.}
 
   # It works from second 3 to second 8 of every 45, so no scrape follows a busy sample. Five minutes hold
   # six bursts or seven, so the rate is the true mean to within one burst.
