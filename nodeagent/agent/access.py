@@ -6,11 +6,12 @@ import ssl
 from collections.abc import Callable
 from pathlib import Path
 
-from nodeagent.agent.catalog import CORE_OPERATIONS
+from nodeagent.agent.catalog import CORE_OPERATIONS, OPERATIONS
 from nodeagent.agent.frame import Frame
 from nodeagent.config.access import is_clear_text_off_loopback
 from nodeagent.errors import InputError
 from nodeagent.server.access.gate import Gate, LocalGate, OpenGate, digest
+from nodeagent.server.access.host_check import HostCheck
 from nodeagent.server.access.kubernetes_gate import KubernetesGate
 from nodeagent.server.access.permissions import Permissions
 from nodeagent.server.access.tls import self_signed_pem, server_context
@@ -31,7 +32,9 @@ def open_endpoints(frame: Frame) -> list[Endpoint]:
     """Returns the TCP endpoint, then any Unix socket."""
     settings = frame.settings.access
     gate, tls = _gate(frame), _tls(frame) if settings.uses_tls else None
-    endpoints = [Endpoint(bind(settings.listen), gate, tls)]
+    is_open_to_browsers = settings.listen.is_loopback and not settings.checks_callers
+    check_host = HostCheck(OPERATIONS) if is_open_to_browsers else None
+    endpoints = [Endpoint(bind(settings.listen), gate, tls, check_host)]
     if settings.local_socket:
         endpoints.append(Endpoint(bind_local(settings.local_socket), OpenGate()))
     return endpoints

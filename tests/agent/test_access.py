@@ -12,7 +12,8 @@ from nodeagent.agent.settings import load_settings
 from nodeagent.errors import InputError
 from nodeagent.sources.kube.connect import connect
 from tests.support.certificates import Certificate, client_context
-from tests.support.listening import fetch, listening
+from tests.support.listening import connect as connect_to
+from tests.support.listening import fetch, listening, read_until_closed
 
 
 @pytest.fixture
@@ -93,3 +94,13 @@ def test_kubernetes_mode_needs_an_api_server_that_is_safe_to_tell_tokens(serve, 
     api_server.kubeconfig.write_text(json.dumps(config))
     with pytest.raises(InputError, match="in clear text"):
         serve(connect(api_server.kubeconfig, {}), auth="kubernetes")
+
+
+def test_a_foreign_host_is_refused_only_where_nothing_else_checks_the_caller(serve, tmp_path):
+    def status_of(port):
+        head = "GET /ui/ HTTP/1.0\r\nHost: rebound.example\r\nAuthorization: Bearer t\r\n\r\n"
+        return int(read_until_closed(connect_to(("127.0.0.1", port), head.encode())).split()[1])
+
+    (tmp_path / "tokens").write_text("t")
+    assert status_of(serve()) == 403
+    assert status_of(serve(auth="token", token_file=tmp_path / "tokens")) == 404  # the small app lacks it

@@ -49,6 +49,7 @@ class Endpoint(NamedTuple):
     listener: socket.socket
     gate: Gate
     tls: Callable[[], ssl.SSLContext] | None = None
+    check_host: Callable[[WSGIEnvironment], None] | None = None  # it raises the refusal
 
 
 class Connection:
@@ -140,6 +141,8 @@ class Connection:
             return
         if self._endpoint.tls and not self._is_encrypted:
             raise BadRequest("this port serves HTTPS; use https://")
+        if self._endpoint.check_host:
+            self._endpoint.check_host(environ)
         caller = with_tokens(self._caller, environ)
         await self._endpoint.gate.admit(caller, environ["REQUEST_METHOD"], path)
         self.is_admitted = True
