@@ -2,7 +2,8 @@ PYTHON ?= python3
 VENV ?= .venv
 FUZZ_SECONDS ?= 300
 BIN := $(VENV)/bin
-BENCHMARKS := working_pass churn scaling links large_requests http_server yaml_dump mounts cluster_views
+BENCHMARKS := working_pass churn scaling links large_requests http_server yaml_dump mounts cluster_views \
+	recording disk_paths rightsize cost web
 LAB := tests/lab/lab
 INSTALLER ?= $(BIN)/pip install --disable-pip-version-check
 INSTALL := $(INSTALLER) --quiet --constraint constraints.txt
@@ -48,6 +49,7 @@ bench: $(VENV)/.has-bench
 	failed=; for name in $(BENCHMARKS); do $(BIN)/python -m tests.bench.$$name || failed="$$failed $$name"; done; \
 	trap '$(LAB) down' EXIT; $(LAB) up && $(LAB) zoo && $(LAB) crowd && \
 	$(BIN)/python -m tests.bench.against_kubelet || failed="$$failed against_kubelet"; \
+	$(BIN)/python -m tests.bench.recording_on_crowd || failed="$$failed recording_on_crowd"; \
 	[ -z "$$failed" ] || { echo "failed:$$failed"; exit 1; }
 
 fuzz: $(VENV)/.has-fuzz

@@ -25,6 +25,8 @@ class FeatureDescription:
     attach: str | None = None
     # A function of a Frame that every Agent calls first, even that of a command which reads the node itself.
     attach_always: str | None = None
+    # A function of a Recording that returns the routes which a copied recording can answer, with no agent.
+    replay: str | None = None
 
     def load(self, reference: str) -> Any:
         """Imports and returns what "module:name" stands for."""

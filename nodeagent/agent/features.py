@@ -21,6 +21,7 @@ NAMES = (
     "cost",
     "why",
     "rightsize",
+    "web",
 )
 
 DESCRIPTIONS: tuple[FeatureDescription, ...] = tuple(

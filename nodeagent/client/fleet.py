@@ -127,30 +127,45 @@ def gather(
     fleet.log_in()
     outcomes: dict[Target, Answer[T] | Unanswered] = {}
 
-    async def ask_all() -> Sequence[Target]:
+    async def list_and_ask() -> Sequence[Target]:
         began_s = asyncio.get_running_loop().time()
         async with aclosing(fleet):
-            targets, places = await list_targets(fleet), asyncio.Semaphore(AT_ONCE)
+            targets = await list_targets(fleet)
             if fleet.extends_timeout:
                 fleet.timeout_s += len(targets) // NODES_PER_EXTRA_S
-            deadline_s = began_s + fleet.timeout_s
-
-            async def ask_in_turn(target: Target) -> None:
-                async with places:
-                    outcomes[target] = await ask(fleet, target, question, deadline_s)
-                on_progress(len(outcomes), len(targets))
-
-            async def find_out_more() -> None:
-                if question.meanwhile:
-                    with suppress(TimeoutError):
-                        async with asyncio.timeout_at(deadline_s):
-                            await question.meanwhile(fleet)
-
-            on_progress(0, len(targets))
-            await asyncio.gather(find_out_more(), *map(ask_in_turn, targets))
+            outcomes.update(await ask_all(fleet, targets, question, fleet.timeout_s, on_progress, began_s))
         return targets  # not the answers, because asyncio.run makes the repr of its result
 
-    return Answers.of(asyncio.run(ask_all()), outcomes)
+    return Answers.of(asyncio.run(list_and_ask()), outcomes)
+
+
+async def ask_all(
+    fleet: Fleet,
+    targets: Sequence[Target],
+    question: Question[T],
+    timeout_s: float,
+    on_progress: Callable[[int, int], None] = lambda done, total: None,
+    began_s: float | None = None,
+) -> dict[Target, Answer[T] | Unanswered]:
+    """Asks these agents, a bounded number at once. `began_s`, on the loop's clock, is when the time began."""
+    deadline_s = (began_s or asyncio.get_running_loop().time()) + timeout_s
+    outcomes: dict[Target, Answer[T] | Unanswered] = {}
+    places = asyncio.Semaphore(AT_ONCE)
+
+    async def ask_in_turn(target: Target) -> None:
+        async with places:
+            outcomes[target] = await ask(fleet, target, question, deadline_s, timeout_s)
+        on_progress(len(outcomes), len(targets))
+
+    async def find_out_more() -> None:
+        if question.meanwhile:
+            with suppress(TimeoutError):
+                async with asyncio.timeout_at(deadline_s):
+                    await question.meanwhile(fleet)
+
+    on_progress(0, len(targets))
+    await asyncio.gather(find_out_more(), *map(ask_in_turn, targets))
+    return outcomes
 
 
 async def list_targets(fleet: Fleet) -> Sequence[Target]:
@@ -164,18 +179,19 @@ async def list_targets(fleet: Fleet) -> Sequence[Target]:
 
 
 async def ask(
-    fleet: Fleet, target: Target, question: Question[T], deadline_s: float
+    fleet: Fleet, target: Target, question: Question[T], deadline_s: float, timeout_s: float | None = None
 ) -> Answer[T] | Unanswered:
-    """Asks one agent. `deadline_s` is on the event loop's clock."""
+    """Asks one agent. `deadline_s` is on the event loop's clock, and `timeout_s` is how long that gave."""
     from nodeagent.client.loading import load_json
 
+    timeout_s = timeout_s or fleet.timeout_s
     if target.agent and asyncio.get_running_loop().time() >= deadline_s:
-        return Unanswered(target, "slow", f"its turn didn't come in {fleet.timeout_s:g} s; raise --timeout")
+        return Unanswered(target, "slow", f"its turn didn't come in {timeout_s:g} s; raise --timeout")
     try:
         async with asyncio.timeout_at(deadline_s):
             body = await fleet.fetch(target, f"/api/v1/{question.name}", question.params)
     except TimeoutError:
-        return Unanswered(target, "slow", f"no answer in {fleet.timeout_s:g} s")
+        return Unanswered(target, "slow", f"no answer in {timeout_s:g} s")
     except NoReportError as error:
         return Unanswered(target, error.reason, str(error))
     try:

@@ -12,7 +12,7 @@ _TEXT = {"text/plain": {"schema": {"type": "string"}}}
 _SECURITY_SCHEMES = {"token": {"type": "http", "scheme": "bearer"}, "certificate": {"type": "mutualTLS"}}
 _REFUSALS = {
     401: "The agent checks callers, and the credentials are missing, wrong or can't be checked",
-    403: "The caller's role doesn't cover this route",
+    403: "The caller's role doesn't cover this route, or the Host header is refused",
     429: "Too many unknown credentials are waiting to be checked",
 }
 _FULL_QUEUE = 429, "Too many reports and StatsRequests are waiting for their turn"
@@ -49,6 +49,8 @@ def _describe(operation: Operation, method: str) -> dict[str, Any]:
     responses = {"200": {"description": operation.summary, "content": content}} | {
         str(status): {"description": cause, "content": _TEXT} for status, cause in sorted(errors.items())
     }
+    if operation.unfinished:
+        responses["202"] = {"description": operation.unfinished, "content": content}
     described: dict[str, Any] = {
         "summary": operation.summary,
         "parameters": parameters,

@@ -37,6 +37,7 @@ class Operation:
     # bodies share that thread, so one must not hold a lock that another needs while it yields.
     is_slow: bool = False
     permission: Permission | None = None  # `nodeagent serve` refuses to start without it
+    unfinished: str | None = None  # when it answers 202, with a body like that of a 200
 
     @property
     def rule(self) -> str:

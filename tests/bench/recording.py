@@ -12,7 +12,7 @@ import sys
 import tempfile
 import time
 import urllib.request
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import msgspec
@@ -94,6 +94,24 @@ def is_ready(url):
         return False
 
 
+@contextmanager
+def serving(root, pods):
+    """Gives an agent of so many made-up pods, whose state is in `root`/state, and its URL."""
+    with ExitStack() as stack, socket.create_server(("127.0.0.1", 0)) as free:
+        api, runtime = build_node(root, pods)
+        stack.callback(api.close)
+        stack.callback(runtime.stop)
+        address = f"127.0.0.1:{free.getsockname()[1]}"
+        free.close()
+        flags = {"host-root": root / "host", "state-dir": root / "state", "kubeconfig": api.kubeconfig}
+        flags |= {"listen": address, "node-name": "node", "log-level": "error", "record-max-size": "1TiB"}
+        command = [sys.executable, "-m", "nodeagent", "serve", *(f"--{k}={v}" for k, v in flags.items())]
+        agent = stack.enter_context(subprocess.Popen(command))
+        stack.callback(agent.terminate)
+        wait_for(lambda: is_ready(f"http://{address}"), 120)
+        yield agent, f"http://{address}"
+
+
 def time_queries(root, pods, end_s):
     """Returns each request's median milliseconds, and the agent's MiB before and after them."""
     day = f"since={format_time(end_s - DAY_S)}&until={format_time(end_s)}"
@@ -107,19 +125,8 @@ def time_queries(root, pods, end_s):
         "(a day of one pod at 5 s)": paths["a day of one pod"] + "&step=5s",
         "(14 days of one pod)": "/api/v1/history?namespace=shop&pod=web-0007&since=14d",
     }
-    with ExitStack() as stack, socket.create_server(("127.0.0.1", 0)) as free:
-        api, runtime = build_node(root, pods)
-        stack.callback(api.close)
-        stack.callback(runtime.stop)
-        address = f"127.0.0.1:{free.getsockname()[1]}"
-        free.close()
-        flags = {"host-root": root / "host", "state-dir": root / "state", "kubeconfig": api.kubeconfig}
-        flags |= {"listen": address, "node-name": "node", "log-level": "error", "record-max-size": "1TiB"}
-        command = [sys.executable, "-m", "nodeagent", "serve", *(f"--{k}={v}" for k, v in flags.items())]
-        agent = stack.enter_context(subprocess.Popen(command))
-        stack.callback(agent.terminate)
-        url, times_ms = f"http://{address}", {name: [] for name in paths}
-        wait_for(lambda: is_ready(url), 120)
+    times_ms = {name: [] for name in paths}
+    with serving(root, pods) as (agent, url):
         before_mib = psutil.Process(agent.pid).memory_info().rss / MIB
         for _ in range(ROUNDS):
             time.sleep(5)  # so that the Summary is of a new sample

@@ -10,7 +10,7 @@ from tests.support.waiting import wait_for
 # xdist at once queues a second file behind those with a single test, so two short ones come next.
 _FILE_ORDER = (
     *("test_daemonset", "test_openapi", "test_autoscale", "test_churn", "test_cost", "test_disk"),
-    *("test_stats", "test_pod_list"),
+    *("test_stats", "test_pod_list", "test_web"),
 )
 
 

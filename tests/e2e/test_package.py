@@ -6,11 +6,18 @@ import sys
 import pytest
 
 from tests.e2e import lab
+from tests.support.browser import chromium, section, settled, tab
 from tests.support.waiting import wait_for
 
 
+def pods_on_the_page(url):
+    with chromium() as browser, tab(browser) as page:
+        page.goto(url)
+        return section(settled(page), "Pods").inner_text()
+
+
 @pytest.mark.parametrize("origin", ["wheel", "git"])
-def test_installed_outside_the_checkout_it_serves_a_summary(origin, tmp_path):
+def test_installed_outside_the_checkout_it_serves_a_summary_and_the_pages(origin, tmp_path):
     def run(*command):
         subprocess.run(command, check=True, cwd=tmp_path)
 
@@ -40,5 +47,8 @@ def test_installed_outside_the_checkout_it_serves_a_summary(origin, tmp_path):
         wait_for(lambda: lab.answers(f"http://{address}/readyz"), 60, every_s=0.3)
         assert '"name":"throttled"' in lab.get(f"http://{address}/stats/summary")
         assert "containerd" in lab.get(f"http://{address}/")  # the template and the CRI descriptor are there
+        assert "zoo-node-v1/throttled" in lab.in_network(
+            pods_on_the_page, f"http://{address}/ui/#?pods.all=1"
+        )
     finally:
         assert agent.stop() == 0

@@ -8,7 +8,7 @@ from nodeagent.agent.catalog import OPERATIONS
 from nodeagent.stats.cgroups import FULL_READ_EVERY_S
 from tests.support.node_tree import NodeTree
 
-NOT_ASKED = {"/readyz", "/api/v1/why", "/api/v1/disk/paths"}  # the last two need a query
+NOT_ASKED = {"/readyz", "/api/v1/why", "/api/v1/disk/paths", "/api/v1/search"}  # the last three need a query
 ROUTES = [op.path for op in OPERATIONS if "{" not in op.path and op.path not in NOT_ASKED]
 MAY_HAVE_NO_DATA = {"/api/v1/history"}
 DAMAGE = {

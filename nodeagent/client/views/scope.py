@@ -60,12 +60,13 @@ class Scope(NamedTuple):
 
 
 def with_scope(
-    lists: Lists, timeout_s: float = 15, *, reads_recordings: bool = False
+    lists: Lists, timeout_s: float = 15, *, reads_recordings: bool = False, prefers_cluster: bool = False
 ) -> Callable[[Command], Command]:
     """Adds the flags of `with_agents` and those for the cluster, and passes the command a `scope`.
 
     A view of pods also gets POD and -n. `timeout_s` is the default deadline for asking a cluster.
-    A view that `reads_recordings` gets --state-dir.
+    A view that `reads_recordings` gets --state-dir. One that `prefers_cluster` needs no -A, if there
+    is a kubeconfig.
     """
 
     def decorate(command: Command) -> Command:
@@ -73,7 +74,7 @@ def with_scope(
 
         @functools.wraps(command)
         def run(agents: list[RemoteAgent], **arguments: Any) -> Any:
-            scope = _scope(agents, lists, timeout_s)
+            scope = _scope(agents, lists, timeout_s, prefers_cluster)
             ours = {*_CLUSTER_FLAGS, *_OTHER_FLAGS} - declared_names
             return command(scope=scope, **{k: value for k, value in arguments.items() if k not in ours})
 
@@ -125,7 +126,7 @@ def _cluster_options(lists: Lists, timeout_s: float) -> list[Callable[[Command],
     ]
 
 
-def _scope(agents: list[RemoteAgent], lists: Lists, default_timeout_s: float) -> Scope:
+def _scope(agents: list[RemoteAgent], lists: Lists, default_timeout_s: float, prefers_cluster: bool) -> Scope:
     flags = click.get_current_context().params
     pods = PodChoice.parse(
         flags.get("pod"), flags.get("namespace"), flags["selector"] if lists == "pods" else None
@@ -138,7 +139,12 @@ def _scope(agents: list[RemoteAgent], lists: Lists, default_timeout_s: float) ->
         return Scope(agents[0], None, pods, state_dir)
     if for_cluster and (other := for_agent or for_machine):
         raise InputError(f"{other} can't go with {for_cluster}, which asks the cluster of your kubeconfig")
-    if for_cluster or (pods.name and not (for_agent or for_machine) and _is_elsewhere(pods, agents[0])):
+    is_cluster_implied = prefers_cluster and not for_agent and (flags["kubeconfig"] or _kubeconfig().paths())
+    if (
+        for_cluster
+        or is_cluster_implied
+        or (pods.name and not (for_agent or for_machine) and _is_elsewhere(pods, agents[0]))
+    ):
         return Scope(agents[0], _cluster(lists, pods, default_timeout_s), pods)
     if flags["kubeconfig"] and "host_root" not in flags:
         raise InputError("--kubeconfig: add -A, or --node, to say whom to ask")

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from nodeagent.model.text import csv_text as csv_text
+from nodeagent.model.text import printable as printable
 from nodeagent.model.units import count_of as count_of
 from nodeagent.model.units import format_bytes as format_bytes
 
@@ -34,19 +36,6 @@ def make_console() -> "Console":
         sys.stdout.reconfigure(errors="replace")  # a pipe on Windows has a code page without our bars
     width = None if sys.stdout.isatty() else _PIPED_COLUMNS
     return Console(markup=False, emoji=False, highlight=False, width=width)
-
-
-def printable(text: str) -> str:
-    """Returns text from a pod, with escape codes and other control characters spelled out."""
-    if text.isprintable():
-        return text
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
-
-
-def csv_text(text: str) -> str:
-    """Escapes a pod's text for CSV. A leading apostrophe keeps a spreadsheet from running it."""
-    text = printable(text)
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 
 def warn(*lines: str) -> None:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from nodeagent.client.fleet import Fleet, Question
+from nodeagent.client.fleet import Fleet
 from nodeagent.client.pod_choice import object_name
 from nodeagent.client.views.fleet_output import ask_fleet, show_answers
 from nodeagent.client.views.options import parsed_option
@@ -212,18 +212,16 @@ def _print_fleet(
     fleet: Fleet, question: "CostQuestion", output: str, show: Callable[["CostReport"], None]
 ) -> None:
     from nodeagent.features.cost.question import explained
-    from nodeagent.features.cost.report import Unanswered, add_up
     from nodeagent.features.cost.schema import CostReportSchema
 
     def whole() -> "CostReport":
-        unanswered = [Unanswered(each.target.name, each.error) for each in answers.unanswered]
-        return question.annotated(add_up([answer.report for answer in answers.answered], unanswered))
+        return question.annotated(question.added_up(answers))
 
     def as_json() -> dict[str, Any]:
         dumped = CostReportSchema().planned_dump(whole())
         return dumped | {key: iter(dumped[key]) for key in ("rows", "nodes", "claims") if key in dumped}
 
-    answers = ask_fleet(fleet, Question("cost", CostReportSchema, question.checked, question.parameters()))
+    answers = ask_fleet(fleet, question.for_fleet())
     refusals = [each._replace(error=explained(each.error)) for each in answers.unanswered]
     answers = answers._replace(unanswered=refusals)
     show_answers(answers, "table" if output == "wide" else output, as_json, lambda: show(whole()))

@@ -4,12 +4,13 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from nodeagent.client.fleet import NoReportError
+from nodeagent.client.fleet import Answers, NoReportError, Question
 from nodeagent.features.cost.days import Days
 from nodeagent.features.cost.grouping import DAY, Choice
 from nodeagent.features.cost.labels import parse_selector
 from nodeagent.features.cost.period import AskedPeriod, is_whole_hours, local_minute
-from nodeagent.features.cost.report import CostReport
+from nodeagent.features.cost.report import CostReport, Unanswered, add_up
+from nodeagent.features.cost.schema import CostReportSchema
 from nodeagent.model.times import format_precise_time
 
 
@@ -54,6 +55,14 @@ class CostQuestion(NamedTuple):
         if _has_day(self.by):
             parameters["utcOffsets"] = str(self.days())
         return parameters
+
+    def for_fleet(self) -> Question[CostReport]:
+        return Question("cost", CostReportSchema, self.checked, self.parameters())
+
+    def added_up(self, answers: Answers[CostReport]) -> CostReport:
+        """Adds up a fleet's answers, of which there must be at least one."""
+        unanswered = [Unanswered(each.target.name, each.error) for each in answers.unanswered]
+        return add_up([answer.report for answer in answers.answered], unanswered)
 
     def checked(self, report: CostReport) -> CostReport:
         """Returns the report, unless its agent ignored a parameter, as the first release does."""

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
+from nodeagent.features.cost.period import AskedPeriod
 from nodeagent.features.cost.pricing.table import (
     BYTES_PER_GIB,
     GRAINS_PER_MICROCENT,
@@ -12,8 +13,22 @@ from nodeagent.features.cost.pricing.table import (
     US_PER_HOUR,
     CostTable,
 )
+from nodeagent.features.cost.question import CostQuestion
+from nodeagent.features.cost.report import CostReport
+from nodeagent.features.cost.sheets import csv_rows, write_sheet
+from nodeagent.features.cost.wording import notes
 
-__all__ = ["HOURS_PER_MONTH", "HourlyPrices", "NodePrices"]
+__all__ = [
+    "HOURS_PER_MONTH",
+    "AskedPeriod",
+    "CostQuestion",
+    "CostReport",
+    "HourlyPrices",
+    "NodePrices",
+    "csv_rows",
+    "notes",
+    "write_sheet",
+]
 
 
 class HourlyPrices(NamedTuple):

@@ -1,16 +1,18 @@
 """A report as rows for a spreadsheet: our own CSV, and FOCUS 1.2."""
 
+import csv
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
 from decimal import Decimal
-from typing import NamedTuple
+from typing import NamedTuple, TextIO
 
 from nodeagent.features.cost.breakdown import Breakdown
 from nodeagent.features.cost.days import Day, Days, floor_hour_s
 from nodeagent.features.cost.grouping import DAY
 from nodeagent.features.cost.pricing.table import MICROCENTS_PER_DOLLAR
 from nodeagent.features.cost.report import CostReport, CostRow, row_name
+from nodeagent.model.text import csv_text
 from nodeagent.model.times import format_time
 
 _QUANTITIES = Breakdown.__struct_fields__[3:]
@@ -36,6 +38,10 @@ class _Charge(NamedTuple):
     charged: float | None
     used: float | None = None
     requested: float | None = None
+
+
+def write_sheet(rows: Iterable[Sequence[str]], file: TextIO) -> None:
+    csv.writer(file, lineterminator="\n").writerows(map(csv_text, row) for row in rows)
 
 
 def missing_nodes(report: CostReport) -> list[str]:

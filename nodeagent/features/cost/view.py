@@ -1,25 +1,24 @@
 """Costs as tables for the terminal, and as CSV."""
 
-import csv
-import math
 import sys
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
 from rich.table import Table
 from rich.text import Text
 
-from nodeagent.client.views.terminal import csv_text, make_console, printable
+from nodeagent.client.views.terminal import make_console, printable
 from nodeagent.features.cost.accounts import Charge
 from nodeagent.features.cost.days import Days
-from nodeagent.features.cost.grouping import UNKNOWN, group_name
+from nodeagent.features.cost.grouping import group_name
 from nodeagent.features.cost.period import local_minute
-from nodeagent.features.cost.pricing.table import MICROCENTS_PER_DOLLAR
 from nodeagent.features.cost.report import CostReport, CostRow, Coverage
-from nodeagent.features.cost.sheets import csv_rows
+from nodeagent.features.cost.sheets import csv_rows, write_sheet
+from nodeagent.features.cost.wording import ESTIMATES_NOTE as ESTIMATES_NOTE
+from nodeagent.features.cost.wording import decimal_places, format_dollars, format_span
+from nodeagent.features.cost.wording import notes as notes
 from nodeagent.model.times import format_time
 
-ESTIMATES_NOTE = "Estimates at OpenCost's default rates; give your own with --pricing."
 _BAR_CELLS = (10, 40)  # the fewest and the most
 _NODES_LISTED = 5
 _ESTIMATE_KINDS = ("cpu", "memory", "gpu", "weighted", "node")
@@ -50,40 +49,12 @@ def print_report(report: CostReport, is_wide: bool = False, only: str = "") -> N
         console.print(Text("\n".join(map(printable, lines)), "yellow"))
 
 
-def notes(report: CostReport) -> Iterator[str]:
-    """Yields what a reader must know before trusting the figures."""
-    if report.estimated:
-        yield ESTIMATES_NOTE
-    yield from report.notes or ()
-    if report.format_1_until_s is not None:
-        yield (
-            f"Costs from before the upgrade at {local_minute(report.format_1_until_s)} have no labels or "
-            "claims, and a row that holds any has no quantities and no cost by resource."
-        )
-    elif any(key.startswith(("label:", "namespace-label:")) for key in report.all_keys) and any(
-        UNKNOWN in row.all_keys for row in report.rows
-    ):
-        yield f"{UNKNOWN} is cost whose labels the agent could not read; `nodeagent check` may say why."
-    if report.unlabelled_microcents:
-        amount = _dollars(report.unlabelled_microcents, _decimal_places(report.unlabelled_microcents))
-        yield f"-l leaves out {amount} of pods whose labels are unknown."
-    if classes := {span.storage_class for span in report.claims or () if span.microcents_per_month is None}:
-        named = ", ".join(f'"{name}"' for name in sorted(classes))
-        yield f"Claims are left out whose storage class has no price: {named}."
-    for node in report.nodes:
-        if node.gaps:
-            last = node.gaps[-1]
-            when = f"{_span(last.end_s - last.start_s)} from {format_time(last.start_s)}"
-            yield f"{node.node}: {_span(node.gap_s)} not billed; the last gap was {when}"
-        yield from (f"{node.node}: {problem}" for problem in node.problems)
-
-
 def print_csv(report: CostReport, days: Days | None = None) -> None:
     print_sheet(csv_rows(report, days or Days()))
 
 
 def print_sheet(rows: Iterable[Sequence[str]]) -> None:
-    csv.writer(sys.stdout, lineterminator="\n").writerows(map(csv_text, row) for row in rows)
+    write_sheet(rows, sys.stdout)
 
 
 def print_estimate(charges: Sequence[Charge], by: str, duration_s: float, estimated: bool) -> None:
@@ -94,14 +65,14 @@ def print_estimate(charges: Sequence[Charge], by: str, duration_s: float, estima
         rows[group_name(by, data.node, subject, data.kind)][data.kind] += data.microcents
         totals[data.kind] += data.microcents
     kinds = [kind for kind in _ESTIMATE_KINDS if kind in totals]
-    places = _decimal_places(max(totals.values(), default=0))
+    places = decimal_places(max(totals.values(), default=0))
     table = _table([by], kinds)
     dearest_first = sorted(rows.items(), key=lambda row: (-row[1]["weighted"], row[0]))
     for name, costs in [*dearest_first, ("total", totals)]:
-        cells = [_dollars(costs.get(kind), places) for kind in kinds]
+        cells = [format_dollars(costs.get(kind), places) for kind in kinds]
         table.add_row(printable(name), *cells, style="bold" if costs is totals else None)
     console = make_console()
-    title = f"{'Estimated cost' if estimated else 'Cost'} of {_span(duration_s)} by {by}, from requests"
+    title = f"{'Estimated cost' if estimated else 'Cost'} of {format_span(duration_s)} by {by}, from requests"
     console.print(Text(title, "bold"), "", table, sep="\n")
     if estimated:
         console.print(Text(f"\n{ESTIMATES_NOTE}", "yellow"))
@@ -110,15 +81,15 @@ def print_estimate(charges: Sequence[Charge], by: str, duration_s: float, estima
 def _report_table(report: CostReport, width: int) -> Table:
     total, keys = report.total, report.all_keys
     has_waste, has_storage = total.waste_microcents is not None, total.storage_microcents is not None
-    places, dearest = _decimal_places(total.microcents), max(row.microcents for row in report.rows)
+    places, dearest = decimal_places(total.microcents), max(row.microcents for row in report.rows)
     spare_cells = width - 60 - 16 * (len(keys) - 1) - 10 * has_storage
     bar_cells = max(_BAR_CELLS[0], min(spare_cells // 2, _BAR_CELLS[1]))
     table = _table(keys, ["cost", "per month", *["waste"] * has_waste, *["+ storage"] * has_storage])
     table.add_column("█ used ░ waste" if has_waste and bar_cells > 14 else "", no_wrap=True)
     for row in (*report.rows, total):
-        cells = [_dollars(row.microcents, places), f"${row.monthly_dollars:,.2f}"]
-        cells += [_dollars(row.waste_microcents, places)] if has_waste else []
-        cells += [_dollars(row.storage_microcents, places)] if has_storage else []
+        cells = [format_dollars(row.microcents, places), f"${row.monthly_dollars:,.2f}"]
+        cells += [format_dollars(row.waste_microcents, places)] if has_waste else []
+        cells += [format_dollars(row.storage_microcents, places)] if has_storage else []
         if row is total:
             table.add_row(*_key_cells(row, keys), *cells, style="bold")
         else:
@@ -127,11 +98,13 @@ def _report_table(report: CostReport, width: int) -> Table:
 
 
 def _wide_table(report: CostReport) -> Table:
-    places, keys = _decimal_places(report.total.microcents), report.all_keys
+    places, keys = decimal_places(report.total.microcents), report.all_keys
     table = _table(keys, ["cost", "cpu", "memory", "gpu", "+ storage", *_WIDE_QUANTITIES])
     for row in (*report.rows, report.total):
         parts = [getattr(row.breakdown, f"{name}_microcents", None) for name in ("cpu", "memory", "gpu")]
-        costs = (_dollars(amount, places) for amount in (row.microcents, *parts, row.storage_microcents))
+        costs = (
+            format_dollars(amount, places) for amount in (row.microcents, *parts, row.storage_microcents)
+        )
         hours = (_hours(getattr(row.breakdown, name, None)) for name in _WIDE_QUANTITIES.values())
         table.add_row(*_key_cells(row, keys), *costs, *hours, style="bold" if row is report.total else None)
     return table
@@ -165,7 +138,7 @@ def _coverage_lines(nodes: Sequence[Coverage]) -> list[str]:
     if len(starts_s) <= _NODES_LISTED:
         return list(map(_coverage_line, nodes))
     billed_s = sorted(node.billed_s for node in nodes if node.start_s is not None)
-    spans = " to ".join(dict.fromkeys([_span(billed_s[0]), _span(billed_s[-1])]))
+    spans = " to ".join(dict.fromkeys([format_span(billed_s[0]), format_span(billed_s[-1])]))
     unbilled = [_coverage_line(node) for node in nodes if node.start_s is None]
     return [f"{len(starts_s)} nodes: {spans} billed on each since {format_time(min(starts_s))}", *unbilled]
 
@@ -173,30 +146,8 @@ def _coverage_lines(nodes: Sequence[Coverage]) -> list[str]:
 def _coverage_line(node: Coverage) -> str:
     if node.start_s is None:
         return f"{printable(node.node)}: nothing has been billed"
-    return f"{printable(node.node)}: {_span(node.billed_s)} billed since {format_time(node.start_s)}"
-
-
-def _decimal_places(total_microcents: int) -> int:
-    """Returns 2, or more where the total would otherwise have fewer than four digits."""
-    return max(2, min(8, 11 - math.floor(math.log10(total_microcents)))) if total_microcents > 0 else 2
-
-
-def _dollars(microcents: int | None, places: int) -> str:
-    return "-" if microcents is None else f"${microcents / MICROCENTS_PER_DOLLAR:,.{places}f}"
+    return f"{printable(node.node)}: {format_span(node.billed_s)} billed since {format_time(node.start_s)}"
 
 
 def _hours(hours: float | None) -> str:
     return "-" if hours is None else f"{hours:,.{4 if hours < 1 else 2}f}"
-
-
-def _span(seconds: float) -> str:
-    """Formats a duration in its two largest units, such as `2d3h`, `1h` or `4m10s`."""
-    if seconds < 60:
-        return f"{seconds:.3g}s"
-    rest = round(seconds)
-    parts: list[str] = []
-    for unit, size_s in (("d", 86400), ("h", 3600), ("m", 60), ("s", 1)):
-        count, rest = divmod(rest, size_s)
-        if count or parts:
-            parts.append(f"{count}{unit}" if count else "")
-    return "".join(parts[:2])

@@ -10,4 +10,5 @@ FEATURE = FeatureDescription(
     commands={"disk": "command:disk"},
     attach="attach:attach",
     attach_always="attach:measure_disks",
+    replay="routes:replay",
 )

@@ -1,22 +1,25 @@
 """Serves /api/v1/disk and /api/v1/disk/paths."""
 
+import time
 from http import HTTPStatus
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from flask import Response
 from marshmallow import EXCLUDE, Schema, fields
 from werkzeug.exceptions import BadRequest, NotFound, ServiceUnavailable, TooManyRequests
 
-from nodeagent.agent.frame import Frame
 from nodeagent.features.disk.paths_report import UnknownPodError, report_paths
 from nodeagent.features.disk.report import report_disks
 from nodeagent.features.disk.schema import DiskReportSchema, PathsReportSchema
 from nodeagent.features.disk.searches import WAITED_FOR_S, Searches, SearchStalledError, TooManySearchesError
-from nodeagent.features.history.reader import answering, recording_of
+from nodeagent.features.history.reader import Recording, answering, recording_of
 from nodeagent.formats.moments import AtQuerySchema
 from nodeagent.server.operation import JSON, Operation, Permission, Route, load_request
 from nodeagent.server.replies import Body, LatestSnapshot, SnapshotBody
 from nodeagent.server.shortcut import ScrapeView
+
+if TYPE_CHECKING:
+    from nodeagent.agent.frame import Frame
 
 _ASK_AGAIN_AFTER_S = 2
 
@@ -52,11 +55,12 @@ PATHS = Operation(
     },
     is_slow=True,
     permission=Permission.STATS,
+    unfinished="The search goes on, and these are its results so far",
 )
 OPERATIONS = (DISK, PATHS)
 
 
-def routes(latest: LatestSnapshot, frame: Frame | None = None) -> list[Route]:
+def routes(latest: LatestSnapshot, frame: "Frame | None" = None) -> list[Route]:
     """Returns /api/v1/disk. Without a `frame` it has no recording, and ignores `at`."""
     schema, query = DiskReportSchema(), AtQuerySchema()
     body = SnapshotBody(latest, lambda snapshot: schema.to_json(report_disks(snapshot)), JSON)
@@ -64,11 +68,23 @@ def routes(latest: LatestSnapshot, frame: Frame | None = None) -> list[Route]:
     def with_query() -> Response:
         if frame is None or not (at := load_request(query).get("at")):
             return body.reply()
-        with answering():
-            snapshot = recording_of(frame).moment_at(at.at(frame.clock.wall_s())).snapshot
-        return Body(schema.to_json(report_disks(snapshot))).reply(JSON)
+        return _recorded(recording_of(frame), at.at(frame.clock.wall_s()), schema)
 
     return [Route(DISK, ScrapeView(body, other_requests=with_query))]
+
+
+def replay(recording: Recording) -> list[Route]:
+    def disk() -> Response:
+        at = load_request(AtQuerySchema()).get("at")
+        return _recorded(recording, at and at.at(time.time()), DiskReportSchema())
+
+    return [Route(DISK, disk)]
+
+
+def _recorded(recording: Recording, at_s: float | None, schema: DiskReportSchema) -> Response:
+    with answering():
+        snapshot = recording.moment_at(at_s).snapshot
+    return Body(schema.to_json(report_disks(snapshot))).reply(JSON)
 
 
 def paths_route(latest: LatestSnapshot, searches: Searches) -> Route:

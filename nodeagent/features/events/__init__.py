@@ -7,4 +7,5 @@ FEATURE = FeatureDescription(
     operations="routes:OPERATIONS",
     commands={"events": "command:events"},
     attach="attach:attach",
+    replay="routes:replay",
 )

@@ -3,6 +3,7 @@
 from nodeagent.agent.frame import Frame
 from nodeagent.features.events.monitor import EventMonitor
 from nodeagent.features.events.routes import routes
+from nodeagent.features.history.reader import recording_of
 from nodeagent.sources.host import HostRoot
 from nodeagent.sources.oom_log import OomLog
 
@@ -23,4 +24,4 @@ def attach(frame: Frame) -> None:
     frame.cluster.subscribe(monitor)
     frame.sampler.subscribe(monitor.snapshot_taken, monitor.source)
     frame.services.append(monitor)
-    frame.routes.extend(routes(frame))
+    frame.routes.extend(routes(lambda: recording_of(frame), frame.clock, frame.health))

@@ -42,9 +42,10 @@ from nodeagent.features.events.model import (
 def events(
     scope: Scope, since_s: float, until_s: float, types: Sequence[str] | None, limit: int, output: str
 ) -> None:
-    """What went wrong, when, and what did it: OOM kills, evictions, restarts and full disks.
+    """What went wrong, when, and what did it.
 
-    POD is NAMESPACE/NAME, or a name with -n. It may be a pod that has gone.
+    It lists OOM kills, evictions, restarts and full disks. POD is NAMESPACE/NAME, or a name with -n.
+    It may be a pod that has gone.
     """
     from nodeagent.features.events.schema import EventReportSchema
 

@@ -1,16 +1,16 @@
 """Serves /api/v1/events."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from flask import Response
 from msgspec.structs import replace
 from werkzeug.exceptions import BadRequest
 
-from nodeagent.agent.frame import Frame
+from nodeagent.clock import Clock, SystemClock
 from nodeagent.features.events.model import DEFAULT_SINCE, EventReport
 from nodeagent.features.events.query import EventQuery, EventSearch
 from nodeagent.features.events.schema import EventQuerySchema, EventReportSchema, EventSchema
-from nodeagent.features.history.reader import answering, recording_of
+from nodeagent.features.history.reader import Recording, answering
 from nodeagent.model.times import parse_duration_s
 from nodeagent.server.operation import JSON, Operation, Permission, Route, load_request
 from nodeagent.server.replies import streamed
@@ -36,7 +36,11 @@ _EVENTS_IN_A_PIECE = 100
 _WITHOUT_API = "without the API server, evictions, exit codes and pods' storage limits are unknown"
 
 
-def routes(frame: Frame) -> list[Route]:
+def replay(recording: Recording) -> list[Route]:
+    return routes(lambda: recording, SystemClock(), None)
+
+
+def routes(recording: Callable[[], Recording], clock: Clock, health: HealthBoard | None) -> list[Route]:
     report_schema, event_schema = EventReportSchema(), EventSchema()
 
     def encoded(report: EventReport) -> Iterator[bytes]:
@@ -50,11 +54,11 @@ def routes(frame: Frame) -> list[Route]:
     def pieces(search: EventSearch) -> Iterator[bytes]:
         with answering():
             yield from (b"" for _ in search.steps())
-        yield from encoded(search.report(_warnings(frame.health)))
+        yield from encoded(search.report(_warnings(health) if health else ()))
 
     def events() -> Response:
-        query = _query(frame.clock.wall_s())
-        return streamed(pieces(EventSearch(recording_of(frame), query)), JSON)
+        query = _query(clock.wall_s())
+        return streamed(pieces(EventSearch(recording(), query)), JSON)
 
     return [Route(EVENTS, events)]
 

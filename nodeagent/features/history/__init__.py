@@ -9,4 +9,5 @@ FEATURE = FeatureDescription(
     operations="routes:OPERATIONS",
     commands={"history": "command:history"},
     attach="attach:attach",
+    replay="routes:replay",
 )

@@ -3,7 +3,7 @@
 from prometheus_client import Gauge
 
 from nodeagent.agent.frame import Frame
-from nodeagent.features.history.reader import Recording
+from nodeagent.features.history.reader import Recording, recording_of
 from nodeagent.features.history.recorder import Recorder
 from nodeagent.features.history.routes import routes
 from nodeagent.features.history.settings import FOLDER, RecordSettings
@@ -14,7 +14,7 @@ from nodeagent.features.pods.reader import OomCounts
 def attach(frame: Frame) -> None:
     """Records every Snapshot, offers the Recording to other features, and serves histories."""
     settings, source = frame.settings.of(RecordSettings), frame.health.source("recording")
-    frame.routes.extend(routes(frame))
+    frame.routes.extend(routes(lambda: recording_of(frame), frame.clock))
     if not settings.max_size_bytes:
         source.absent("nothing is recorded, because --record-max-size is 0")
         return

@@ -1,17 +1,17 @@
 """Serves /api/v1/history, and the list of the recorded pods."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from flask import Response
 from werkzeug.exceptions import BadRequest
 
-from nodeagent.agent.frame import Frame
+from nodeagent.clock import Clock, SystemClock
 from nodeagent.errors import InputError
 from nodeagent.features.history.blocks import Named
 from nodeagent.features.history.model import RecordedPods
 from nodeagent.features.history.query import HistoryQuery, read_history
-from nodeagent.features.history.reader import answering, recording_of
+from nodeagent.features.history.reader import Recording, answering
 from nodeagent.features.history.schema import (
     HistoryQuerySchema,
     HistorySchema,
@@ -53,25 +53,25 @@ PODS = Operation(
 OPERATIONS = (HISTORY, PODS)
 
 
-def routes(frame: Frame) -> list[Route]:
+def replay(recording: Recording) -> list[Route]:
+    return routes(lambda: recording, SystemClock())
+
+
+def routes(current_recording: Callable[[], Recording], clock: Clock) -> list[Route]:
     def history() -> Response:
-        asked, now_s = load_request(HistoryQuerySchema()), frame.clock.wall_s()
+        asked, now_s = load_request(HistoryQuerySchema()), clock.wall_s()
         until_s = asked["until"].at(now_s) if "until" in asked else now_s
         since_s = asked["since"].at(now_s) if "since" in asked else max(0, until_s - _DEFAULT_RANGE_S)
         query = HistoryQuery(since_s, until_s, *map(asked.get, ("step", "namespace", "pod", "container")))
         try:
             with answering():
-                head, points = read_history(recording_of(frame), query)
+                head, points = read_history(current_recording(), query)
         except InputError as error:
             raise BadRequest(str(error)) from None
         return streamed(_with_items(HistorySchema().to_json(head), PointSchema(), points), JSON)
 
     def pods() -> Response:
-        asked, now_s, recording = (
-            load_request(RecordedPodsQuerySchema()),
-            frame.clock.wall_s(),
-            recording_of(frame),
-        )
+        asked, now_s, recording = load_request(RecordedPodsQuerySchema()), clock.wall_s(), current_recording()
         since_s = asked["since"].at(now_s) if "since" in asked else 0
         until_s = asked["until"].at(now_s) if "until" in asked else float("inf")
         if since_s > until_s:

@@ -7,4 +7,5 @@ FEATURE = FeatureDescription(
     operations="routes:OPERATIONS",
     commands={"top": "command:top"},
     attach="attach:attach",
+    replay="routes:replay",
 )

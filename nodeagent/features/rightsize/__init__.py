@@ -7,4 +7,5 @@ FEATURE = FeatureDescription(
     operations="routes:OPERATIONS",
     commands={"rightsize": "command:rightsize"},
     attach="routes:attach",
+    replay="routes:replay",
 )

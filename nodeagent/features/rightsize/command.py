@@ -1,9 +1,7 @@
 """`nodeagent rightsize`."""
 
-import json
-import shlex
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import click
 
@@ -16,13 +14,11 @@ from nodeagent.client.views.terminal import output_option, print_json, printable
 from nodeagent.client.views.times import as_query, range_options
 from nodeagent.config.declare import duration_s
 from nodeagent.errors import InputError, NodeAgentError
-from nodeagent.features.rightsize.advice import Period, Rules, Workload, advise
-from nodeagent.features.rightsize.autoscalers import Autoscalers
-from nodeagent.features.rightsize.cluster_usage import ClusterUsage, Covered
-from nodeagent.features.rightsize.model import DEFAULT_SINCE, Advice, Recommendation
-from nodeagent.features.rightsize.patches import patch_for, why_no_patch
-from nodeagent.model.times import format_time
-from nodeagent.model.units import count_of
+from nodeagent.features.rightsize.advice import Rules
+from nodeagent.features.rightsize.cluster_usage import Covered
+from nodeagent.features.rightsize.inquiry import Inquiry, as_json
+from nodeagent.features.rightsize.model import DEFAULT_SINCE, Advice
+from nodeagent.features.rightsize.patches import by_workload, patch_command, patch_for, why_no_patch
 
 _SHORT_KINDS = {
     "deploy": "deployment",
@@ -108,11 +104,9 @@ def rightsize(
         Rules(cpu_percentile, memory_margin, oom_margin, min_history_s),
     )
     params = {key: value for key, value in wanted._asdict().items() if value}
-    usage, autoscalers = ClusterUsage(), Autoscalers(only_namespace)
-    answers = _ask(
-        scope, params | {"since": as_query(since_s), "until": as_query(until_s)}, usage, autoscalers
-    )
-    chosen = [each for each in usage.by_key.values() if not containers or each.usage.container in containers]
+    inquiry = Inquiry(params | {"since": as_query(since_s), "until": as_query(until_s)}, bool(scope.fleet))
+    answers = _ask(scope, inquiry.question())
+    chosen = inquiry.found(containers)
     if answers.answered and not chosen and (workload or containers):
         what = " ".join(filter(None, [f"container {' or '.join(containers)}" * bool(containers), workload]))
         raise not_found(f"no {what} in the recording", answers)
@@ -123,13 +117,7 @@ def rightsize(
         )
 
     def advice() -> Advice:
-        period = Period(
-            min(c.first_s for _, c in answers.answered), max(c.last_s for _, c in answers.answered)
-        )
-        found = advise(chosen, period, rules, autoscalers.by_workload)
-        return Advice(
-            *period, [node for node, _ in answers.answered], *found, _warnings(scope, answers, autoscalers)
-        )
+        return inquiry.advice(answers, rules, containers)
 
     def show() -> None:
         if output == "patch":
@@ -137,7 +125,7 @@ def rightsize(
         else:
             draw(advice(), rules)
 
-    show_answers(answers, output, lambda: _as_json(advice()), show)
+    show_answers(answers, output, lambda: as_json(advice()), show)
 
 
 def _parse(workload: str | None, namespace: str | None) -> _Wanted:
@@ -153,47 +141,11 @@ def _parse(workload: str | None, namespace: str | None) -> _Wanted:
         raise InputError(f"KIND/NAME: {error}") from None
 
 
-def _ask(
-    scope: Scope, params: dict[str, str], usage: ClusterUsage, autoscalers: Autoscalers
-) -> Answers[Covered]:
-    from nodeagent.features.rightsize.schema import UsageReportSchema
-
+def _ask(scope: Scope, question: Question[Covered]) -> Answers[Covered]:
     if scope.fleet:
-        return ask_fleet(
-            scope.fleet, Question("usage", UsageReportSchema, usage.add, params, meanwhile=autoscalers.find)
-        )
-    autoscalers.problem = None  # the warning about one node says it
-    report = scope.get_report("usage", UsageReportSchema(), params)
-    return Answers([Answer(report.node, usage.add(report))])
-
-
-def _warnings(scope: Scope, answers: Answers[Covered], autoscalers: Autoscalers) -> list[str]:
-    warnings = []
-    if not scope.fleet:
-        warnings.append("Only this node's pods are counted, and autoscalers aren't checked; -A does both.")
-    if autoscalers.problem:
-        warnings.append(f"Autoscalers weren't checked: {autoscalers.problem}")
-    if any(covered.is_estimated for _, covered in answers.answered):
-        warnings.append("Savings are estimates at default rates; give the agents your own with --pricing.")
-    if unpriced := [node for node, covered in answers.answered if not covered.is_priced]:
-        warnings.append(
-            f"No prices match {count_of(len(unpriced), 'node')}, such as {unpriced[0]}, "
-            "so their pods have no saving."
-        )
-    return warnings
-
-
-def _as_json(advice: Advice) -> dict[str, Any]:
-    from nodeagent.features.rightsize.schema import RecommendationSchema, TooShortSchema
-
-    return {
-        "since": format_time(advice.first_s),
-        "until": format_time(advice.last_s),
-        "nodes": advice.nodes,
-        "recommendations": map(RecommendationSchema().planned_dump, advice.recommendations),
-        "tooLittleHistory": map(TooShortSchema().planned_dump, advice.too_short),
-        "warnings": advice.warnings,
-    }
+        return ask_fleet(scope.fleet, question)
+    report = scope.get_report(question.name, question.schema(), dict(question.params))
+    return Answers([Answer(report.node, question.keep(report))])
 
 
 def _print_patches(advice: Advice, rules: Rules, is_one: bool, is_whole: bool) -> None:
@@ -203,9 +155,7 @@ def _print_patches(advice: Advice, rules: Rules, is_one: bool, is_whole: bool) -
     if not is_whole:
         warn("no patch is printed, because a node that gave no answer may have the busiest pods")
         return
-    workloads: dict[Workload, list[Recommendation]] = {}
-    for each in advice.recommendations:
-        workloads.setdefault((each.namespace, each.kind, each.name), []).append(each)
+    workloads = by_workload(advice.recommendations)
     if not workloads:
         raise NodeAgentError(too_short_line(advice, rules) or "the recording has no containers")
     if is_one and len(workloads) > 1:
@@ -226,9 +176,4 @@ def _print_patches(advice: Advice, rules: Rules, is_one: bool, is_whole: bool) -
         if is_one:
             print_json(patch_for(rows))
         elif not problem:
-            patch = json.dumps(patch_for(rows), separators=(",", ":"))
-            click.echo(
-                printable(
-                    shlex.join(["kubectl", "-n", namespace, "patch", f"{kind.lower()}/{name}", "-p", patch])
-                )
-            )
+            click.echo(printable(patch_command(rows)))

@@ -1,8 +1,11 @@
 """Writes advice as the strategic merge patch that `kubectl patch` takes."""
 
-from collections.abc import Sequence
+import json
+import shlex
+from collections.abc import Iterable, Sequence
 from typing import Any
 
+from nodeagent.features.rightsize.advice import Workload
 from nodeagent.features.rightsize.model import Recommendation
 from nodeagent.features.rightsize.quantities import cpu_quantity, memory_quantity
 
@@ -20,6 +23,20 @@ def why_no_patch(kind: str) -> str | None:
         return None
     reason = "can't be changed by a patch" if kind in ("Pod", "Job") else "have no place that is known here"
     return f"the requests of a {kind} {reason}; put the advice in its manifest"
+
+
+def by_workload(advice: Iterable[Recommendation]) -> dict[Workload, list[Recommendation]]:
+    workloads: dict[Workload, list[Recommendation]] = {}
+    for each in advice:
+        workloads.setdefault((each.namespace, each.kind, each.name), []).append(each)
+    return workloads
+
+
+def patch_command(advice: Sequence[Recommendation]) -> str:
+    """Returns the kubectl command that applies the advice on one workload."""
+    first, patch = advice[0], json.dumps(patch_for(advice), separators=(",", ":"))
+    workload = f"{first.kind.lower()}/{first.name}"
+    return shlex.join(["kubectl", "-n", first.namespace, "patch", workload, "-p", patch])
 
 
 def patch_for(advice: Sequence[Recommendation]) -> dict[str, Any]:

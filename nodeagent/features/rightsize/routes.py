@@ -1,12 +1,12 @@
 """Serves /api/v1/usage."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
 
 from flask import Response
 from werkzeug.exceptions import BadRequest
 
-from nodeagent.agent.frame import Frame
+from nodeagent.clock import Clock, SystemClock
 from nodeagent.features.cost.reader import NodePrices
 from nodeagent.features.history.reader import Recording, answering, recording_of
 from nodeagent.features.rightsize.model import DEFAULT_SINCE, Prices, UsageReport
@@ -16,6 +16,9 @@ from nodeagent.model.times import parse_duration_s
 from nodeagent.server.json_lists import with_items
 from nodeagent.server.operation import JSON, Operation, Permission, Route, load_request
 from nodeagent.server.replies import streamed
+
+if TYPE_CHECKING:
+    from nodeagent.agent.frame import Frame
 
 MOST_CONTAINERS = 10_000
 
@@ -35,9 +38,17 @@ USAGE = Operation(
 OPERATIONS = (USAGE,)
 
 
-def attach(frame: Frame) -> None:
+def attach(frame: "Frame") -> None:
+    frame.routes.append(_route(lambda: recording_of(frame), frame.clock, lambda: _prices(frame)))
+
+
+def replay(recording: Recording) -> list[Route]:
+    return [_route(lambda: recording, SystemClock(), lambda: None)]
+
+
+def _route(recording: Callable[[], Recording], clock: Clock, prices: Callable[[], Prices | None]) -> Route:
     def usage() -> Response:
-        asked, now_s, recording = load_request(UsageQuerySchema()), frame.clock.wall_s(), recording_of(frame)
+        asked, now_s = load_request(UsageQuerySchema()), clock.wall_s()
         until_s = asked["until"].at(now_s) if "until" in asked else now_s
         since_s = (
             asked["since"].at(now_s)
@@ -46,12 +57,12 @@ def attach(frame: Frame) -> None:
         )
         if since_s > until_s:
             raise BadRequest("since: it is after the end")
-        return streamed(usage_body(recording, since_s, until_s, asked, _prices(frame)), JSON)
+        return streamed(usage_body(recording(), since_s, until_s, asked, prices()), JSON)
 
-    frame.routes.append(Route(USAGE, usage))
+    return Route(USAGE, usage)
 
 
-def _prices(frame: Frame) -> Prices | None:
+def _prices(frame: "Frame") -> Prices | None:
     offered, node = frame.offered(NodePrices), frame.sampler.latest_or_empty().cluster.node or {}
     prices = offered and offered.for_labels((node.get("metadata") or {}).get("labels") or {})
     return Prices(*prices) if prices else None

@@ -9,4 +9,5 @@ FEATURE = FeatureDescription(
     operations="routes:OPERATIONS",
     commands={"startup": "command:startup"},
     attach="attach:attach",
+    replay="routes:replay",
 )

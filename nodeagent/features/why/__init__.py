@@ -7,4 +7,5 @@ FEATURE = FeatureDescription(
     operations="routes:OPERATIONS",
     commands={"why": "command:why"},
     attach="attach:attach",
+    replay="routes:replay",
 )

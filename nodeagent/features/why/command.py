@@ -1,7 +1,5 @@
 """`nodeagent why`."""
 
-from pathlib import Path
-
 import click
 
 from nodeagent.client.fleet import Fleet, Question
@@ -10,7 +8,7 @@ from nodeagent.client.views.scope import Scope, with_scope
 from nodeagent.client.views.terminal import make_console, output_option, print_json, warn
 from nodeagent.client.views.times import as_query, at_option
 from nodeagent.errors import InputError, NodeAgentError
-from nodeagent.features.why.model import UnknownPodError, Verdict
+from nodeagent.features.why.model import Verdict
 
 _NODES_NAMED = 5
 
@@ -20,8 +18,9 @@ _NODES_NAMED = 5
 @output_option()
 @with_scope("pods", reads_recordings=True)
 def why(scope: Scope, at_s: float | None, output: str) -> None:
-    """Why a pod is slow or failing: a verdict with its evidence and a remedy, and the pod's processes.
+    """Why a pod is slow or failing.
 
+    It gives a verdict with its evidence and a remedy, and the pod's processes.
     POD is NAMESPACE/NAME, or a name with -n. A pod that is gone is judged by its last samples.
     """
     from nodeagent.features.why.schema import VerdictSchema
@@ -31,7 +30,11 @@ def why(scope: Scope, at_s: float | None, output: str) -> None:
         raise InputError("POD: name one pod, as NAMESPACE/NAME; `nodeagent top` lists them")
     params = {"pod": f"{namespace}/{name}"} | ({} if at_s is None else {"at": as_query(at_s)})
     if scope.state_dir:
-        verdict = _from_recording(scope.state_dir, namespace, name, at_s)
+        from nodeagent.features.history.reader import open_recording
+        from nodeagent.features.why.copy_explainer import CopyExplainer
+
+        copy = CopyExplainer(open_recording(scope.state_dir))
+        verdict = copy.now(namespace, name) if at_s is None else copy.at(namespace, name, at_s)
     elif scope.fleet:
         verdict = _from_fleet(scope.fleet, params)
     else:
@@ -42,20 +45,6 @@ def why(scope: Scope, at_s: float | None, output: str) -> None:
         from nodeagent.features.why.view import draw
 
         draw(make_console(), verdict)
-
-
-def _from_recording(state_dir: Path, namespace: str, name: str, at_s: float | None) -> Verdict:
-    from nodeagent.features.history.reader import open_recording
-    from nodeagent.features.why.past import case_at, last_case
-    from nodeagent.features.why.verdict import judge
-
-    recording = open_recording(state_dir)
-    if at_s is not None:
-        return judge(case_at(recording, namespace, name, at_s))
-    if case := last_case(recording, namespace, name, recording.moment_at(None).snapshot.time_s):
-        return judge(case)
-    problem = f"the recording of {recording.node} has no pod {namespace}/{name} in its last day"
-    raise UnknownPodError(f"{problem}; --at reaches further back")
 
 
 def _from_fleet(fleet: Fleet, params: dict[str, str]) -> Verdict:

@@ -8,9 +8,9 @@ from marshmallow import EXCLUDE, Schema, fields
 from werkzeug.exceptions import BadRequest, NotFound, ServiceUnavailable
 
 from nodeagent.client.pod_choice import object_name
-from nodeagent.clock import Clock
+from nodeagent.clock import Clock, SystemClock
 from nodeagent.errors import describe
-from nodeagent.features.history.reader import answering
+from nodeagent.features.history.reader import Recording, answering
 from nodeagent.features.why.model import UnknownPodError
 from nodeagent.features.why.schema import VerdictSchema
 from nodeagent.formats.moments import Moment
@@ -18,6 +18,7 @@ from nodeagent.server.operation import JSON, Operation, Permission, Route, load_
 from nodeagent.server.replies import Body
 
 if TYPE_CHECKING:
+    from nodeagent.features.why.copy_explainer import CopyExplainer
     from nodeagent.features.why.explainer import Explainer
 
 
@@ -46,7 +47,13 @@ WHY = Operation(
 OPERATIONS = (WHY,)
 
 
-def routes(explainer: Callable[[], "Explainer"], clock: Clock) -> list[Route]:
+def replay(recording: Recording) -> list[Route]:
+    from nodeagent.features.why.copy_explainer import CopyExplainer
+
+    return routes(lambda: CopyExplainer(recording), SystemClock())
+
+
+def routes(explainer: Callable[[], "Explainer | CopyExplainer"], clock: Clock) -> list[Route]:
     query, schema = WhyQuerySchema(), VerdictSchema()
 
     def why() -> Response:

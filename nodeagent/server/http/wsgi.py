@@ -15,6 +15,8 @@ from werkzeug.exceptions import BadRequest
 from nodeagent.server.pieces import Piece
 
 PART_BYTES = 64 * 1024
+# Under this key of the environment, a view that calls other routes finds its call's `give_way`.
+GIVE_WAY = "nodeagent.give_way"
 
 
 class Reply(NamedTuple):
@@ -64,9 +66,11 @@ def set_body(environ: WSGIEnvironment, body: bytes) -> None:
     environ["CONTENT_LENGTH"] = str(len(body))
 
 
-def call(app: WSGIApplication, environ: WSGIEnvironment) -> Reply:
+def call(
+    app: WSGIApplication, environ: WSGIEnvironment, give_way: Callable[[], None] = lambda: None
+) -> Reply:
     """Returns the application's whole reply."""
-    running = Call(app, environ)
+    running = Call(app, environ, give_way)
     reply = running.start()
     parts = [reply.body, *map(bytes, reply.rest)]
     while not running.is_finished:
@@ -89,6 +93,7 @@ class Call:
         """
         self._app = app
         self._environ = environ
+        environ[GIVE_WAY] = give_way
         self._give_way = give_way
         self._context = contextvars.Context()  # Flask's globals follow the call, whichever thread runs it
         self._lock = threading.Lock()  # `close` may come while a step runs

@@ -107,7 +107,9 @@ def _waiting(case: Case, run: Run) -> _Waiting | None:
     cores = cores_used(run.recent) or 0
     if (ratio := stalled_ratio(run.recent, lambda each: each.cpu_psi)) is not None:
         # Pressure is a share of the time, however many threads wait or run.
-        return _Waiting(ratio, min(cores, 1 - ratio), run.recent[-1].time_s - run.recent[0].time_s, run.recent)
+        return _Waiting(
+            ratio, min(cores, 1 - ratio), run.recent[-1].time_s - run.recent[0].time_s, run.recent
+        )
     counted = [each for each in run.recent if each.activity.run_queue_wait_ns is not None]
     if waited_ns := increase(counted, lambda each: each.activity.run_queue_wait_ns):
         return _Waiting(waited_ns.per_s / 1e9, cores_used(counted) or 0, waited_ns.elapsed_s, counted)

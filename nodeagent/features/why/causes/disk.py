@@ -73,7 +73,9 @@ def _judge(case: Case, storage: PodStorage, owner: DiskOwner, rise: Increase) ->
     if is_rotated and (not bound or owner.used_bytes + bound.room_bytes > _ROTATED_LOGS_BYTES):
         return []
     # A claim is meant to fill, and what grows in a hostPath may be another's doing.
-    is_fast = rise.per_s >= _FAST_BYTES_PER_S and owner.kind not in ("pvc", "hostpath") and not owner.in_memory
+    is_fast = (
+        rise.per_s >= _FAST_BYTES_PER_S and owner.kind not in ("pvc", "hostpath") and not owner.in_memory
+    )
     if not is_fast and not (bound and rise.foretells(bound.room_bytes)):
         return []
     place = _PLACES[owner.kind].format(owner.name)

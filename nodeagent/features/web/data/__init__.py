@@ -1,0 +1,1 @@
+"""What the pages ask for, one module for each kind of page."""
