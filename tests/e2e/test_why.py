@@ -156,21 +156,28 @@ def test_each_sick_pod_gets_its_cause_first(agent, causes, namespace):
     for cause in causes:
         wait_for_cause(agent, namespace, cause)
     time.sleep(10)  # the verdict must hold, and not have been luck
+    print(
+        lab.on_node(
+            "node-v1", *lab.nodeagent_command("node-v1"), "top", "--agent", agent.url, "-n", namespace
+        )
+    )
     for cause in causes:
         now = verdict(agent, namespace, cause)
-        assert [each["cause"] for each in now["findings"]][:1] == [cause], now
+        assert [each["cause"] for each in now["findings"]][:1] == [cause], json.dumps(now)
         then = verdict(agent, namespace, cause, f"&at={now['time']}")
         if cause == "network_loss" or (cause, node) == ("io_wait", "node-v1"):  # only the present shows these
             assert any(cause in each["subjects"] for each in then["unchecked"]), then
         else:
-            assert [each["cause"] for each in then["findings"]][:1] == [cause], then
+            assert [each["cause"] for each in then["findings"]][:1] == [cause], json.dumps(then)
 
 
 @pytest.mark.timed
-def test_healthy_pods_get_no_finding(agent, namespace):
-    start(namespace, agent.node, HEALTHY)
+@pytest.mark.parametrize("names", [("idle", "steady", "reader", "logger"), ("busy",)], ids="+".join)
+def test_healthy_pods_get_no_finding(agent, names, namespace):
+    """The busy one runs apart. It needs a free node, and on two cores the others would really wait for it."""
+    start(namespace, agent.node, {name: HEALTHY[name] for name in names})
     time.sleep(80)  # so that the minute which is judged holds none of their start
-    for name in [*HEALTHY] * 2:
+    for name in names * 2:
         found = verdict(agent, namespace, name)
         print(json.dumps(found), flush=True)
         assert (found["findings"], found["state"]) == ([], "running"), found
@@ -178,6 +185,8 @@ def test_healthy_pods_get_no_finding(agent, namespace):
         assert not [each for each in found["unchecked"] if "memory_growth" in each["subjects"]], found
     pods = agent.get_json("/api/v1/pods")["pods"]
     use = {pod["name"]: pod["use"] for pod in pods if pod["namespace"] == namespace}
-    assert 0.83 < use["steady"]["workingSetBytes"] / use["steady"]["memoryLimitBytes"] < 0.92
-    assert use["reader"]["cacheBytes"] > 0.8 * use["reader"]["memoryLimitBytes"]
-    assert use["busy"]["cpuCores"] > 0.5
+    if "busy" in names:
+        assert use["busy"]["cpuCores"] > 0.5
+    else:
+        assert 0.83 < use["steady"]["workingSetBytes"] / use["steady"]["memoryLimitBytes"] < 0.92
+        assert use["reader"]["cacheBytes"] > 0.8 * use["reader"]["memoryLimitBytes"]

@@ -1,5 +1,7 @@
 """Made-up samples of one pod, whose figures are functions of the seconds since it started."""
 
+from msgspec.structs import replace
+
 from nodeagent.features.why.case import Case, samples_of
 from nodeagent.features.why.look import Look
 from nodeagent.features.why.verdict import judge
@@ -67,7 +69,8 @@ def verdict(
         root = cgroup(t, cores=figures.get("cores", 0.1) + (neighbour or {}).get("cores", 0) + 0.05)
         disk = DiskCounters("vda", 254, 0, 0, 100 * t, 0, MIB * t, 900 * t)
         free = Filesystem("254:0", "/dev/vda", "ext4", "/", FsStats(available_bytes=100 << 30), ("kubelet",))
-        storage = Storage(pods={"web": PodStorage(owners=tuple(owners(t)))}, filesystems=(free,))
+        measured = tuple(each if each.time_s else replace(each, time_s=own.time_s) for each in owners(t))
+        storage = Storage(pods={"web": PodStorage(owners=measured)}, filesystems=(free,))
         return Snapshot(
             own.time_s, t, Node("node", 0, 2, 64 << 30, root, disks=(disk,)), pods, storage=storage
         )

@@ -1,4 +1,5 @@
 import pytest
+from msgspec.structs import replace
 
 from nodeagent.features.why.case import SocketSpan
 from nodeagent.features.why.look import CpuWait, Waiter
@@ -168,9 +169,22 @@ def test_logs_count_only_if_the_limit_comes_before_their_rotation():
 
 
 def test_with_few_samples_the_disks_own_rate_serves_and_memory_is_not_checked():
-    pod = {"seconds": 5, "owners": lambda t: [owner(MIB, growth_bytes_per_s=MIB)]}
+    pod = {"seconds": 5, "owners": lambda t: [owner(t * MIB, growth_bytes_per_s=MIB)]}
     assert causes(**pod) == ["disk_growth"]
     assert unchecked(**pod)["memory_growth"] == "too few samples"
+
+
+def test_the_files_that_a_young_pod_has_finished_writing_are_no_growth():
+    assert (
+        causes(seconds=15, owners=lambda t: [owner(min(t, 10) * 6 * MIB, growth_bytes_per_s=3 * MIB)]) == []
+    )
+
+
+def test_a_measurement_that_is_late_does_not_end_a_growth():
+    def owners(t):
+        return [replace(owner(min(t, 40) * MIB), time_s=START_S + min(t, 40))]
+
+    assert causes(seconds=55, owners=owners) == ["disk_growth"]
 
 
 def test_an_eviction_is_not_taken_for_a_crash():

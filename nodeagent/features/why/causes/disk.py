@@ -15,6 +15,7 @@ from nodeagent.model.units import format_bytes
 _LEAST_GROWTH_BYTES = 1 << 20
 _FAST_BYTES_PER_S = 256 << 10  # on the node's own disk, this is reported however much room is left
 _ROTATED_LOGS_BYTES = 50 << 20  # by default the kubelet keeps five files of 10 MiB for a container
+_TIME_PRECISION_S = 1  # of a measurement in the recording
 _CONTAINER_KINDS = ("rootfs", "logs")
 _EPHEMERAL_KINDS = (*_CONTAINER_KINDS, "emptydir")
 _PLACES = {
@@ -47,7 +48,9 @@ def check_growth(case: Case) -> Iterator[Finding | Unchecked]:
         if shows_trend(points):
             rise = steady_rise(points)
         elif owner.growth_bytes_per_s is not None:
-            rise = Increase(owner.growth_bytes_per_s * WINDOW_S, WINDOW_S)
+            # That rate outlasts the writing, as after the files that a pod makes when it starts.
+            has_stopped = len(points) > 1 and points[-1].value <= points[-2].value
+            rise = None if has_stopped else Increase(owner.growth_bytes_per_s * WINDOW_S, WINDOW_S)
         else:
             yield Unchecked(
                 ["disk_growth"], "its disk use has not been measured for long enough to have a rate"
@@ -59,12 +62,16 @@ def check_growth(case: Case) -> Iterator[Finding | Unchecked]:
 
 
 def _sizes(case: Case, owner: DiskOwner) -> list[Point]:
-    return [
-        Point(sample.time_s, each.used_bytes)
-        for sample in case.samples
-        for each in (sample.storage.owners if sample.storage else ())
-        if (each.kind, each.name) == (owner.kind, owner.name) and not each.partial
-    ]
+    """Returns each measurement once. On a busy node several samples repeat one, which is no standstill."""
+    points: list[Point] = []
+    for sample in case.samples:
+        for each in sample.storage.owners if sample.storage else ():
+            if (each.kind, each.name) != (owner.kind, owner.name) or each.partial:
+                continue
+            is_repeat = bool(points) and abs(each.time_s - points[-1].time_s) <= _TIME_PRECISION_S
+            if not (is_repeat and each.used_bytes == points[-1].value):
+                points.append(Point(each.time_s, each.used_bytes))
+    return points
 
 
 def _judge(case: Case, storage: PodStorage, owner: DiskOwner, rise: Increase) -> list[Finding]:
