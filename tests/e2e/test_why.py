@@ -103,6 +103,14 @@ def start(namespace, node, samples):
     lab.wait_until_ready(namespace, *lasting)
 
 
+def slow_down_its_disk(namespace, name):
+    """node-v2's disk is in the host's memory and its CPU is emulated, so a writer there lacks only CPU."""
+    [pod] = lab.pods_in(namespace, fieldSelector=f"metadata.name={pod_name(name)}")
+    cgroup = f"/sys/fs/cgroup/kubepods.slice/*/*{pod['metadata']['uid'].replace('-', '_')}.slice"
+    lab.on_node("node-v2", "sh", "-ec", f'cd {cgroup}; echo "$(cat /sys/block/vda/dev) wbps=8000000" >io.max')
+    time.sleep(60)  # so that the minute which is judged is all of that disk
+
+
 def pod_name(name):
     return name.replace("_", "-")
 
@@ -153,6 +161,8 @@ def test_each_sick_pod_gets_its_cause_first(agent, causes, namespace):
     node = agent.node
     neighbours = {"neighbour": NEIGHBOUR} if "cpu_contention" in causes else {}
     start(namespace, node, {cause: SICK[cause] for cause in causes} | neighbours)
+    if "io_wait" in causes and node == "node-v2":
+        slow_down_its_disk(namespace, "io_wait")
     for cause in causes:
         wait_for_cause(agent, namespace, cause)
     time.sleep(10)  # the verdict must hold, and not have been luck
