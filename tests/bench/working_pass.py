@@ -3,11 +3,9 @@
 usage: python -m tests.bench.working_pass [PODS [COMMIT]]
 """
 
-import io
 import statistics
 import subprocess
 import sys
-import tarfile
 import tempfile
 from contextlib import ExitStack
 from pathlib import Path
@@ -79,8 +77,8 @@ def main(pods=1100, baseline=BASELINE):
     with tempfile.TemporaryDirectory() as directory, ExitStack() as stack:
         root = Path(directory)
         archive = subprocess.check_output(["git", "archive", baseline, "nodeagent"], cwd=here)
-        with tarfile.open(fileobj=io.BytesIO(archive)) as files:
-            files.extractall(root / "baseline", filter="data")
+        (root / "baseline").mkdir()
+        subprocess.run(["tar", "-x", "-C", root / "baseline"], input=archive, check=True)
         api, runtime = build_node(root, pods)
         stack.callback(api.close)
         stack.callback(runtime.stop)
