@@ -86,7 +86,7 @@ class SegmentEncoder:
     """Makes the records of one segment."""
 
     def __init__(self) -> None:
-        self._layouts: dict[Subject, _StoredLayout] = {}  # those of the last block
+        self._layouts: dict[Subject, _StoredLayout] = {}  # those of the last block's last sample
         self._next_number = self._size_bytes = 0
         self._copies_due_bytes: dict[Subject, int] = {}
 
@@ -129,6 +129,10 @@ class SegmentEncoder:
         records += layouts(RecordType.LAYOUTS_AGAIN, [each for each in due if due[each] <= reached_bytes])
         self._copies_due_bytes = {each: due[each] for each in due if due[each] > reached_bytes}
         self._size_bytes += len(records)
+        for subject, first, rows in block.runs:
+            if first + len(rows) < len(block.times_s):  # it has gone or changed, so no later block needs it
+                self._layouts.pop(subject, None)
+                self._copies_due_bytes.pop(subject, None)
         return records
 
 

@@ -20,6 +20,7 @@ from nodeagent.telemetry.health import Source
 
 _MINUTE_S = 60
 _MOST_SAMPLES_IN_A_BLOCK = 60
+_MOST_ENDED_RUNS_IN_A_BLOCK = 500  # so that pods which come and go are written, and not kept in memory
 _MOST_BLOCKS_WAITING = 5  # for a disk that hangs
 _SHORTEST_REST_S = 1  # between writes, so that a flood of notes shares them
 _STOP_WAIT_S = 3
@@ -31,7 +32,7 @@ class Recorder:
         self.store = store
         self._interval_s, self._source, self._clock = interval_s, source, clock
         self._capturer = Capturer()
-        self._samples = 0
+        self._samples = self._subjects = 0  # so far, and in the latest sample
         self._lock = threading.Lock()  # for the next three, and never held for long
         self._gathering: Gathering | None = None
         self._waiting: deque[Gathering] = deque(maxlen=_MOST_BLOCKS_WAITING)
@@ -47,6 +48,7 @@ class Recorder:
         """Takes a sample, on the sampler's thread. It never waits for the disk."""
         sequence, self._samples, time_s = self._samples, self._samples + 1, snapshot.time_s
         rows = self._capturer.capture(snapshot, ooms)
+        self._subjects = len(rows)
         with self._lock:
             if self._gathering and not self._continues(self._gathering, sequence, time_s):
                 self._close_block()
@@ -100,6 +102,7 @@ class Recorder:
         return (
             block.sequence + count == sequence
             and count < _MOST_SAMPLES_IN_A_BLOCK
+            and len(block.runs) - self._subjects < _MOST_ENDED_RUNS_IN_A_BLOCK
             and last_s <= time_s
             and time_s // _MINUTE_S == last_s // _MINUTE_S
             and not is_gap(time_s - last_s, self._interval_s)

@@ -227,3 +227,19 @@ def test_a_size_is_read_as_people_write_it(text, size_bytes):
 def test_a_size_that_makes_no_sense_is_refused(text):
     with pytest.raises(InputError, match="record-max-size"):
         load_settings({"record-max-size": text}, {})
+
+
+def test_pods_that_come_and_go_are_written_before_their_minute_ends(recorded, clock):
+    run, start_s = recorded(), clock.wall
+    for step in range(4):
+        clock.advance(5)
+        passed = [
+            PodTotals(f"{step}-{n}", "shop", f"job-{step}-{n}", None, 7, start_s, 10**9, MIB, True)
+            for n in range(300)
+        ]
+        run.recorder.record(
+            replace(run.node.snapshot(clock.wall, clock.monotonic), passing_pods=tuple(passed)), {}
+        )
+    run.recorder.write()
+    assert [len(block.times_s) for block in run.recorder.unstored()] == [1]
+    assert [points(run, 5, f"job-{step}-299")[0].cpu_total_s for step in range(4)] == [1] * 4
