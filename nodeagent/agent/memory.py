@@ -1,6 +1,7 @@
 """Keeps a long-running agent's memory close to what it uses."""
 
 import ctypes
+import gc
 
 from nodeagent.model.memo import forget_memos
 from nodeagent.model.snapshot import Snapshot
@@ -8,6 +9,7 @@ from nodeagent.telemetry.health import Source
 
 _FORGET_EVERY_S = 60
 _FORGET_AFTER_PODS = 50  # the names of so many pods that have gone are worth dropping at once
+_COLLECT_AFTER_OBJECTS = 20_000  # more than a pass makes, most of which the next pass frees
 _M_ARENA_MAX = -8
 _libc = ctypes.CDLL(None)
 
@@ -19,6 +21,12 @@ def share_one_heap() -> None:
     """
     if hasattr(_libc, "malloc_trim"):  # musl has neither call, and needs neither
         _libc.mallopt(_M_ARENA_MAX, 1)
+
+
+def collect_garbage_seldom() -> None:
+    """Tunes Python's collector. Call it when the agent has loaded its modules."""
+    gc.freeze()  # modules never become garbage, so a full collection need not scan them
+    gc.set_threshold(_COLLECT_AFTER_OBJECTS)
 
 
 class Tidier:

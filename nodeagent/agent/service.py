@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import gc
 import logging
 import os
 import resource
@@ -13,7 +12,7 @@ from nodeagent import __version__
 from nodeagent.agent.access import open_endpoints, served_operations
 from nodeagent.agent.core import Agent, Feature
 from nodeagent.agent.features import serving_features
-from nodeagent.agent.memory import Tidier, share_one_heap
+from nodeagent.agent.memory import Tidier, collect_garbage_seldom, share_one_heap
 from nodeagent.agent.settings import Settings
 from nodeagent.agent.systemd import Systemd
 from nodeagent.config.access import Address
@@ -22,8 +21,6 @@ from nodeagent.server.http.connection import Endpoint
 from nodeagent.server.http.listener import Listener
 
 log = logging.getLogger(__name__)
-
-_COLLECT_AFTER_OBJECTS = 20_000  # more than a pass makes, most of which the next pass frees
 
 
 def run_service(settings: Settings, features: Sequence[Feature] | None = None) -> None:
@@ -56,8 +53,7 @@ async def _serve(agent: Agent, endpoints: Sequence[Endpoint], systemd: Systemd) 
     stopping = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)
-    gc.freeze()  # modules never become garbage, so a full collection need not scan them
-    gc.set_threshold(_COLLECT_AFTER_OBJECTS)
+    collect_garbage_seldom()
     agent.start()
     listener = Listener(agent.create_app(), agent.frame.registry)
     # Callers wait in the socket's backlog meanwhile, so none gets an empty answer.

@@ -1,6 +1,5 @@
 """A cgroup's I/O and pressure between two samples."""
 
-from collections.abc import Iterable
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -8,35 +7,25 @@ from msgspec.structs import replace
 from nodeagent.features.pods.model import Use
 from nodeagent.model.cgroup import CgroupSample, DeviceIo, Psi
 
-Load = tuple[
-    tuple[DeviceIo, ...], Psi | None, Psi | None, Psi | None
-]  # I/O, and CPU, memory and I/O pressure
-
 
 class _Totals(NamedTuple):
     read_bytes: int
     write_bytes: int
 
 
-def loads_by_inode(cgroups: Iterable[CgroupSample]) -> dict[int, Load]:
-    """Returns what the next sample's rates need of this one."""
-    return {each.inode: (each.io, each.cpu_psi, each.memory_psi, each.io_psi) for each in cgroups}
-
-
-def with_load(use: Use, cgroup: CgroupSample, earlier: Load | None, elapsed_s: float) -> Use:
-    if earlier is None or elapsed_s <= 0:
+def with_load(use: Use, cgroup: CgroupSample, earlier: CgroupSample, elapsed_s: float) -> Use:
+    if elapsed_s <= 0:
         return use
-    earlier_io, cpu_psi, memory_psi, io_psi = earlier
     use = replace(
         use,
-        cpu_pressure_ratio=_stalled_ratio(cgroup.cpu_psi, cpu_psi, elapsed_s),
-        memory_pressure_ratio=_stalled_ratio(cgroup.memory_psi, memory_psi, elapsed_s),
-        io_pressure_ratio=_stalled_ratio(cgroup.io_psi, io_psi, elapsed_s),
+        cpu_pressure_ratio=_stalled_ratio(cgroup.cpu_psi, earlier.cpu_psi, elapsed_s),
+        memory_pressure_ratio=_stalled_ratio(cgroup.memory_psi, earlier.memory_psi, elapsed_s),
+        io_pressure_ratio=_stalled_ratio(cgroup.io_psi, earlier.io_psi, elapsed_s),
     )
     # The root counts a stacked device and the disks below it, and so every byte twice.
     if not cgroup.io or cgroup.path == "/":
         return use
-    now, then = _totals(cgroup.io), _totals(earlier_io)
+    now, then = _totals(cgroup.io), _totals(earlier.io)
     read_bytes, write_bytes = now.read_bytes - then.read_bytes, now.write_bytes - then.write_bytes
     if min(read_bytes, write_bytes) < 0:  # a device has gone
         return use

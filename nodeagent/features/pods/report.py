@@ -7,10 +7,10 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import asdict, replace
 
-from nodeagent.features.pods.load import Load, loads_by_inode, with_load
+from nodeagent.features.pods.load import with_load
 from nodeagent.features.pods.model import NamedUse, OomCount, PodReport, PodUse, Use
 from nodeagent.features.pods.oom import OomCounter
-from nodeagent.model.cgroup import CgroupSample, Memory, Throttling
+from nodeagent.model.cgroup import CgroupSample, Memory
 from nodeagent.model.cluster import ApiPod, Workload
 from nodeagent.model.network import Network
 from nodeagent.model.resources import (
@@ -55,8 +55,7 @@ class _Counters(NamedTuple):
     monotonic_s: float
     node_network: Network | None
     networks: Mapping[str, Network | None]  # by pod UID
-    throttling: Mapping[int, Throttling]  # by cgroup inode
-    loads: Mapping[int, Load]  # likewise
+    cgroups: Mapping[str, CgroupSample]  # by path; picking their counters out would cost in every pass
 
 
 class _Moment(NamedTuple):
@@ -116,7 +115,7 @@ def report_of_samples(
     snapshot: Snapshot, previous: Snapshot | None, ooms: Mapping[str, OomCount], history: Sequence[_Rates]
 ) -> PodReport:
     """Returns the report of a Snapshot that no reporter followed. `history` ends with its own CPU rates."""
-    counters = _counters(previous) if previous else _Counters(snapshot.monotonic_s, None, {}, {}, {})
+    counters = _counters(previous) if previous else _Counters(snapshot.monotonic_s, None, {}, {})
     return _report(
         _Moment(snapshot, counters, ooms), {pod.uid: _spec(pod, None) for pod in snapshot.pods}, history
     )
@@ -144,8 +143,7 @@ def _counters(snapshot: Snapshot) -> _Counters:
         snapshot.monotonic_s,
         snapshot.node.network,
         {pod.uid: pod.network for pod in snapshot.pods},
-        {cgroup.inode: cgroup.throttling for cgroup in snapshot.cgroups.values() if cgroup.throttling},
-        loads_by_inode(snapshot.cgroups.values()),
+        snapshot.cgroups,
     )
 
 
@@ -314,14 +312,14 @@ def _with_trends(use: Use, cgroup: CgroupSample | None, moment: _Moment, history
     if cgroup is None:
         return use
     cores = [round(rate / 1e9, 4) for rates in history if (rate := rates.get(cgroup.inode)) is not None]
-    old, ratio = moment.previous.throttling.get(cgroup.inode), None
-    if old and cgroup.throttling:
+    use, earlier = replace(use, cpu_history_cores=cores), moment.previous.cgroups.get(cgroup.path)
+    if earlier is None or earlier.inode != cgroup.inode:
+        return use
+    if (old := earlier.throttling) and cgroup.throttling:
         periods = cgroup.throttling.periods - old.periods
         throttled = cgroup.throttling.throttled_periods - old.throttled_periods
-        ratio = min(1.0, throttled / periods) if periods > 0 else 0.0
-    elapsed_s = moment.snapshot.monotonic_s - moment.previous.monotonic_s
-    use = with_load(use, cgroup, moment.previous.loads.get(cgroup.inode), elapsed_s)
-    return replace(use, cpu_history_cores=cores, throttled_ratio=ratio)
+        use = replace(use, throttled_ratio=min(1.0, throttled / periods) if periods > 0 else 0.0)
+    return with_load(use, cgroup, earlier, moment.snapshot.monotonic_s - moment.previous.monotonic_s)
 
 
 def _with_traffic(use: Use, now: Network | None, earlier: Network | None, moment: _Moment) -> Use:
