@@ -15,13 +15,12 @@ from tests.support.working_node import WorkingNode
 
 BASELINE = "abcec81"
 MOST_SHARE = 1 / 3
-SETTLING_PASSES, PASSES = (
-    5,
-    24,
-)  # pods take turns at the figures that are read seldom, so each pass has its share
+# Pods take turns at the figures that are read seldom, so each pass has its share.
+SETTLING_PASSES, PASSES = 5, 24
 # It runs under both commits, so it uses only what the earlier one has. Each line of input makes one pass.
 STEPPER = """
 import gc, resource, sys, time
+from nodeagent.agent import memory
 from nodeagent.agent.core import Agent
 from nodeagent.agent.features import FEATURES
 from nodeagent.config.settings import load_settings
@@ -36,7 +35,7 @@ resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
 began_s, clock = time.time(), Clock()
 agent = Agent(load_settings(dict(flag.split("=", 1) for flag in sys.argv[1:]), {}), FEATURES, {}, clock)
 frame = agent.frame
-gc.freeze()
+getattr(memory, "collect_garbage_seldom", gc.freeze)()  # what each commit's `serve` does
 for service in frame.services:
     service.start()
 while not (frame.cluster.view().pods_listed and frame.collector.runtime.view().containers):
@@ -55,10 +54,10 @@ agent.stop()
 """
 
 
-def start_stepper(source, root, kubeconfig, name):
+def start_stepper(source, root, kubeconfig, name, own_flags):
     """Starts an agent from the package in `source`, and waits until it knows the node."""
     flags = {"host-root": root / "host", "state-dir": root / name, "kubeconfig": kubeconfig}
-    arguments = [f"{flag}={value}" for flag, value in (flags | {"node-name": "node"}).items()]
+    arguments = [f"{flag}={value}" for flag, value in (flags | {"node-name": "node"} | own_flags).items()]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     stepper = subprocess.Popen([sys.executable, "-c", STEPPER, *arguments], cwd=source, **pipes)
     stepper.stdout.readline()
@@ -83,9 +82,15 @@ def main(pods=1100, baseline=BASELINE):
         stack.callback(api.close)
         stack.callback(runtime.stop)
         node = WorkingNode(root / "host")
+        # The baseline records nothing, and the recording's CPU has a limit of its own in recording_on_crowd.
+        agents = {
+            baseline: (root / "baseline", {}),
+            "now": (here, {"record-max-size": 0}),
+            "recording": (here, {}),
+        }
         steppers = {
-            name: stack.enter_context(start_stepper(source, root, api.kubeconfig, f"state-{name}"))
-            for name, source in ((baseline, root / "baseline"), ("now", here))
+            name: stack.enter_context(start_stepper(source, root, api.kubeconfig, f"state-{name}", flags))
+            for name, (source, flags) in agents.items()
         }
         times_ms = {name: [] for name in steppers}
         for _ in range(SETTLING_PASSES + PASSES):
@@ -96,7 +101,7 @@ def main(pods=1100, baseline=BASELINE):
     for name, mean_ms in means_ms.items():
         print(f"{name:10}{mean_ms:8.1f} ms a pass over {pods} pods")
     share = means_ms["now"] / means_ms[baseline]
-    print(f"share     {share:8.2f}")
+    print(f"share     {share:8.3f}, or {means_ms['recording'] / means_ms[baseline]:.3f} with the recording")
     return share > MOST_SHARE
 
 
