@@ -23,6 +23,7 @@ from nodeagent.model.resources import (
 from nodeagent.model.snapshot import Container, Pod, Snapshot
 from nodeagent.model.storage import CONTAINER_KINDS, PodStorage
 from nodeagent.model.value import Value
+from nodeagent.sources.cgroup.names import is_of_a_pod
 from nodeagent.sources.oom_log import LoggedKill
 
 HISTORY_SAMPLES = 20
@@ -73,20 +74,21 @@ _NOTHING_DECLARED = _Declared()
 class PodReporter:
     def __init__(self, first: Snapshot, cgroup_version: int | None) -> None:
         self._ooms = OomCounter(cgroup_version)
-        self._moment = _Moment(first, _counters(first))
+        self._counters = _counters(first)  # of the latest Snapshot
+        self._moment = _Moment(first, self._counters)
         # The moment before, for as long as its Snapshot may still be served.
         self._outgoing: tuple[weakref.ref[Snapshot], _Moment] | None = None
         self._specs: dict[str, _Spec] = {}
 
     def follow(self, snapshot: Snapshot, logged: Iterable[LoggedKill] = ()) -> None:
-        last = self._moment
-        rates = {cgroup.inode: cgroup.cpu_nano_cores for cgroup in snapshot.cgroups.values()}
+        last, previous, self._counters = self._moment, self._counters, _counters(snapshot)
+        rates = {cgroup.inode: cgroup.cpu_nano_cores for cgroup in self._counters.cgroups.values()}
         history = (*last.packed_history, msgspec.msgpack.encode(rates))[-HISTORY_SAMPLES:]
         ooms = self._ooms.update(snapshot, logged)
         # It holds a copy, because the Snapshot itself keeps every body that was rendered from it.
         outgoing = last._replace(snapshot=replace(last.snapshot))
         self._outgoing = weakref.ref(last.snapshot, self._forget_outgoing), outgoing
-        self._moment = _Moment(snapshot, _counters(last.snapshot), ooms, history)
+        self._moment = _Moment(snapshot, previous, ooms, history)
 
     @property
     def ooms(self) -> Mapping[str, OomCount]:
@@ -143,8 +145,22 @@ def _counters(snapshot: Snapshot) -> _Counters:
         snapshot.monotonic_s,
         snapshot.node.network,
         {pod.uid: pod.network for pod in snapshot.pods},
-        snapshot.cgroups,
+        _listed_cgroups(snapshot),
     )
+
+
+def _listed_cgroups(snapshot: Snapshot) -> dict[str, CgroupSample]:
+    """Leaves out sandboxes, and containers that have no name yet. The recording has neither."""
+    listed, sandboxes = {}, []
+    for pod in snapshot.pods:
+        listed[pod.cgroup.path] = pod.cgroup
+        for container in pod.containers:
+            if cgroup := container.cgroup:
+                listed[cgroup.path] = cgroup
+        if pod.sandbox and pod.sandbox.cgroup:
+            sandboxes.append(pod.sandbox.cgroup.path)
+    others = (snapshot.cgroups.keys() - listed.keys()).difference(sandboxes)
+    return listed | {path: snapshot.cgroups[path] for path in others if path == "/" or not is_of_a_pod(path)}
 
 
 def _spec(pod: Pod, known: _Spec | None) -> _Spec:

@@ -3,11 +3,13 @@
 import random
 
 import pytest
+from msgspec.structs import replace
 
 from nodeagent.features.disk.report import report_disks
 from nodeagent.features.disk.schema import DiskReportSchema
 from nodeagent.features.history.reader import open_recording
 from nodeagent.features.pods.replay import report_at
+from nodeagent.features.pods.report import PodReporter
 from nodeagent.features.pods.schema import PodReportSchema
 from nodeagent.model.times import format_time
 from tests.support.node_tree import NodeTree, net_dev
@@ -153,3 +155,19 @@ def test_too_long_a_stats_request_is_refused_unless_it_ends_now(ten_minutes, mon
     assert cpu_seconds(agent.get("/stats/web/app", query_string=times).json) == list(range(101, 122))
     reply = agent.client.get("/stats/web/app", query_string=times | {"end": format_time(clock.wall - 60)})
     assert reply.status_code == 400 and "at most 100 s" in reply.text
+
+
+def test_a_container_that_is_named_late_is_replayed_as_it_was_served(recorded, clock):
+    run = recorded()
+    reporter = PodReporter(run.node.snapshot(clock.wall, clock.monotonic), 2)
+    for is_named in (False, False, True):
+        clock.advance(5)
+        snapshot = run.node.snapshot(clock.wall, clock.monotonic)
+        if not is_named:
+            snapshot = replace(snapshot, pods=(replace(snapshot.pods[0], containers=()),))
+        reporter.follow(snapshot)
+        run.recorder.record(snapshot, {})
+    served, replayed = map(
+        PodReportSchema().planned_dump, (reporter.report(), report_at(run.recording, None))
+    )
+    assert len(served["pods"][0]["containers"]) == 2 and differences(served, replayed) == []
