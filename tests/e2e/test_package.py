@@ -6,13 +6,14 @@ import sys
 import pytest
 
 from tests.e2e import lab
+from tests.e2e.tunnel import tunnel_to
 from tests.support.browser import chromium, section, settled, tab
 from tests.support.waiting import wait_for
 
 
 def pods_on_the_page(url):
-    with chromium() as browser, tab(browser) as page:
-        page.goto(url)
+    with tunnel_to(url) as near, chromium() as browser, tab(browser) as page:
+        page.goto(f"{near}/ui/#?pods.all=1")
         return section(settled(page), "Pods").inner_text()
 
 
@@ -47,8 +48,6 @@ def test_installed_outside_the_checkout_it_serves_a_summary_and_the_pages(origin
         wait_for(lambda: lab.answers(f"http://{address}/readyz"), 60, every_s=0.3)
         assert '"name":"throttled"' in lab.get(f"http://{address}/stats/summary")
         assert "containerd" in lab.get(f"http://{address}/")  # the template and the CRI descriptor are there
-        assert "zoo-node-v1/throttled" in lab.in_network(
-            pods_on_the_page, f"http://{address}/ui/#?pods.all=1"
-        )
+        assert "zoo-node-v1/throttled" in pods_on_the_page(f"http://{address}")
     finally:
         assert agent.stop() == 0

@@ -2,12 +2,14 @@
 
 import csv
 import re
+import socket
 from urllib.parse import parse_qs
 
 from playwright.sync_api import expect
 
 from nodeagent.model.times import parse_time_s
 from tests.e2e import lab
+from tests.e2e.tunnel import tunnel_to
 from tests.support.browser import chromium, drag_across, require_chromium, section, settled, tab
 from tests.support.overviews import running_ui
 from tests.support.waiting import wait_for
@@ -46,25 +48,24 @@ def test_an_operator_follows_an_oom_kill_through_every_page(namespace, start_age
     [kill] = wait_for(lambda: agent.get_json(events)["events"], 240, "the OOM kill", 1)
     lab.wait_until_ready(namespace, "writer")
 
-    def browse():
-        with chromium() as browser:
-            with tab(browser) as page:
-                follow_the_kill(page, agent, namespace, parse_time_s(kill["time"]))
-                copied, pods = zoom_and_sort(page)
-            with tab(browser) as page:
-                page.goto(copied)
-                settled(page).reload()
-                expect(settled(page).locator("table.pods tbody a")).to_have_text(pods)
-                read_hostile_names(page, agent, namespace)
-                download_costs(page, namespace)
-            with tab(browser) as page:
-                see_the_cluster_and_a_copy(page, agent, namespace, state_dir)
+    with tunnel_to(agent.url) as url, chromium() as browser:
+        with tab(browser) as page:
+            follow_the_kill(page, url, namespace, parse_time_s(kill["time"]))
+            copied, pods = zoom_and_sort(page)
+        with tab(browser) as page:
+            page.goto(copied)
+            settled(page).reload()
+            expect(settled(page).locator("table.pods tbody a")).to_have_text(pods)
+            read_hostile_names(page, url, namespace)
+            download_costs(page, namespace)
+        with tab(browser) as page:
+            see_a_cluster_with_an_agent_down(page, url, namespace)
+            assert agent.stop() == 0
+            see_the_copy(page, namespace, state_dir)
 
-    lab.in_network(browse)
 
-
-def follow_the_kill(page, agent, namespace, killed_s):
-    page.goto(agent.url)
+def follow_the_kill(page, url, namespace, killed_s):
+    page.goto(url)
     page.get_by_role("link", name="See this node over time").click()
     settled(page).goto(page.url + "#/node/node-v1?events.all=1")
     page.locator("table.events tr", has_text=f"{namespace}/leak").get_by_role(
@@ -97,8 +98,8 @@ def zoom_and_sort(page):
     return page.url, pods
 
 
-def read_hostile_names(page, agent, namespace):
-    page.goto(f"{agent.url}/ui/#/cluster")
+def read_hostile_names(page, url, namespace):
+    page.goto(f"{url}/ui/#/cluster")
     page.get_by_role("searchbox").fill(f"{namespace}/WRI")
     page.locator("table.matches").get_by_role("link", name=f"{namespace}/writer").click()
     expect(section(page, "Largest and growing paths")).to_contain_text(f"/state/{HOSTILE}")
@@ -117,9 +118,10 @@ def download_costs(page, namespace):
     assert sum("writer" in ",".join(row) for row in rows) == 1
 
 
-def see_the_cluster_and_a_copy(page, agent, namespace, state_dir):
-    down = f"127.0.0.1:{lab.free_port()}"
-    with running_ui("--agent", agent.url, "--agent", down) as (_, link):
+def see_a_cluster_with_an_agent_down(page, url, namespace):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        down = f"127.0.0.1:{free.getsockname()[1]}"
+    with running_ui("--agent", url, "--agent", down) as (_, link):
         page.goto(link + "#/cluster?events.all=1")
         expect(section(page, "Needs attention").get_by_role("alert").first).to_contain_text(down)
         expect(page.locator("table.events")).to_contain_text(f"{namespace}/leak")
@@ -127,7 +129,9 @@ def see_the_cluster_and_a_copy(page, agent, namespace, state_dir):
         expect(page.locator(".treemap")).to_be_visible()
         assert "secret" not in settled(page).url
         page.goto("about:blank")
-    assert agent.stop() == 0
+
+
+def see_the_copy(page, namespace, state_dir):
     with running_ui("--state-dir", state_dir) as (_, link):
         page.goto(f"{link}#/pod/node-v1/{namespace}/leak")
         expect(section(settled(page), "Verdict")).to_contain_text(re.compile("restarting.*OOM"))

@@ -7,7 +7,7 @@ import pytest
 
 PATIENCE_MS = 60_000
 _KEEP_TO_ITSELF = [
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE 10.99.0.*",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
     "--no-proxy-server",
     "--disable-gpu",
 ]
