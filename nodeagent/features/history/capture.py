@@ -88,7 +88,10 @@ class Capturer:
                 row += (rootfs.used_bytes or 0 if rootfs else None, logs.used_bytes if logs else None)
             yield pod.uid, marks, row, _describe_pod, (pod, storage, kills)
         for totals in _not_running(snapshot, ooms):
-            storage, kills = storages.get(totals.uid, _NO_STORAGE), ooms.get(totals.uid)
+            # The disk report drops a pod once it has left the API, though its files may take longer to go.
+            is_listed = totals.uid in snapshot.cluster.pods
+            storage = storages.get(totals.uid, _NO_STORAGE) if is_listed else _NO_STORAGE
+            kills = ooms.get(totals.uid)
             marks, row = [totals.api, totals.name, totals.inode, kills], []
             _add_storage(storage, now_s, marks, row)
             row += (totals.cpu_usage_ns and totals.cpu_usage_ns // NS_PER_MS, totals.memory_peak_bytes)

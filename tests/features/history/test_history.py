@@ -17,6 +17,7 @@ from nodeagent.features.history.model import Gap, bucket_cores
 from nodeagent.features.history.query import HistoryQuery, read_history
 from nodeagent.features.history.reader import NoDataError
 from nodeagent.features.history.settings import RecordSettings
+from nodeagent.features.pods.model import OomCount
 from nodeagent.features.pods.replay import report_at
 from nodeagent.model.cluster import ApiPod
 from nodeagent.model.snapshot import PodTotals
@@ -138,6 +139,11 @@ def test_a_pod_that_has_just_finished_is_replayed_with_its_latest_manifest(recor
     cluster = replace(running.cluster, pods={pod.uid: finished})
     run.recorder.record(replace(running, pods=(), passing_pods=(passed,), cluster=cluster), {})
     assert len(report_disks(run.recording.moment_at(None).snapshot).owners) == 4
+
+    clock.advance(5)
+    deleted = replace(running, time_s=clock.wall, pods=(), cluster=replace(cluster, pods={}))
+    run.recorder.record(deleted, {pod.uid: OomCount(pod.namespace, pod.name, 1, finished)})
+    assert report_disks(run.recording.moment_at(None).snapshot).owners == report_disks(deleted).owners == []
 
 
 def test_no_rate_spans_a_gap(recorded, clock):
