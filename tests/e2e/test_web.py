@@ -48,6 +48,14 @@ def test_an_operator_follows_an_oom_kill_through_every_page(namespace, start_age
     [kill] = wait_for(lambda: agent.get_json(events)["events"], 240, "the OOM kill", 1)
     lab.wait_until_ready(namespace, "writer")
 
+    def knows_both_pods():
+        """A page of a fixed range is not refreshed, and one of costs only seldom."""
+        started = [each["podRef"]["namespace"] for each in agent.get_json("/api/v1/startup")["pods"]]
+        billed = agent.get_json(f"/api/v1/cost?by=pod&namespace={namespace}")["rows"]
+        return started.count(namespace) == len(billed) == 2
+
+    wait_for(knows_both_pods, 120, "the pods' starts and costs", 1)
+
     with tunnel_to(agent.url) as url, chromium() as browser:
         with tab(browser) as page:
             follow_the_kill(page, url, namespace, parse_time_s(kill["time"]))

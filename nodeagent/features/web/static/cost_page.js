@@ -111,7 +111,7 @@ function costTable(report, by) {
           footer: total,
         })
       : empty(
-          "Nothing was billed in this range. An agent bills pods from when it starts, if it can reach the API server.",
+          "Nothing was billed in this range. An agent bills pods only from when it starts.",
         ),
     omitted(report.omitted, "row", "nodeagent cost report"),
     notes(report.notes),
