@@ -32,7 +32,7 @@ class Recorder:
         self.store = store
         self._interval_s, self._source, self._clock = interval_s, source, clock
         self._capturer = Capturer()
-        self._samples = self._subjects = 0  # so far, and in the latest sample
+        self._samples = 0
         self._lock = threading.Lock()  # for the next three, and never held for long
         self._gathering: Gathering | None = None
         self._waiting: deque[Gathering] = deque(maxlen=_MOST_BLOCKS_WAITING)
@@ -48,13 +48,12 @@ class Recorder:
         """Takes a sample, on the sampler's thread. It never waits for the disk."""
         sequence, self._samples, time_s = self._samples, self._samples + 1, snapshot.time_s
         rows = self._capturer.capture(snapshot, ooms)
-        self._subjects = len(rows)
         with self._lock:
-            if self._gathering and not self._continues(self._gathering, sequence, time_s):
+            if self._gathering and not self._continues(self._gathering, sequence, time_s, len(rows)):
                 self._close_block()
             block = self._gathering = self._gathering or Gathering(sequence, self._interval_s)
             block.add(time_s, snapshot.monotonic_s, rows)
-            if not self._continues(block, sequence + 1, time_s + self._interval_s):
+            if not self._continues(block, sequence + 1, time_s + self._interval_s, len(rows)):
                 self._close_block()
             elif not sequence:
                 self._has_work.set()  # so that a state directory that can't be written shows at once
@@ -97,12 +96,12 @@ class Recorder:
             else:
                 self._source.ok(f"{self.store.size_bytes / 2**20:.1f} MiB in {self.store.path}")
 
-    def _continues(self, block: Gathering, sequence: int, time_s: float) -> bool:
+    def _continues(self, block: Gathering, sequence: int, time_s: float, subjects: int) -> bool:
         last_s, count = block.times_s[-1], len(block.times_s)
         return (
             block.sequence + count == sequence
             and count < _MOST_SAMPLES_IN_A_BLOCK
-            and len(block.runs) - self._subjects < _MOST_ENDED_RUNS_IN_A_BLOCK
+            and len(block.runs) - subjects < _MOST_ENDED_RUNS_IN_A_BLOCK
             and last_s <= time_s
             and time_s // _MINUTE_S == last_s // _MINUTE_S
             and not is_gap(time_s - last_s, self._interval_s)

@@ -56,7 +56,7 @@ class _Counters(NamedTuple):
     monotonic_s: float
     node_network: Network | None
     networks: Mapping[str, Network | None]  # by pod UID
-    cgroups: Mapping[str, CgroupSample]  # by path; picking their counters out would cost in every pass
+    cgroups: Mapping[str, CgroupSample]  # the listed ones, by path
 
 
 class _Moment(NamedTuple):

@@ -62,6 +62,5 @@ def _open_fleet(scope: Scope) -> tuple["Site", "Nodes"]:
     fleet.log_in()
     nodes = Nodes(fleet, run_on_one_loop())
     names = list(nodes.by_name())
-    return Site("node", names[0]) if fleet.is_one_node else Site(
-        "cluster", count_of(len(names), "node")
-    ), nodes
+    site = Site("node", names[0]) if fleet.is_one_node else Site("cluster", count_of(len(names), "node"))
+    return site, nodes

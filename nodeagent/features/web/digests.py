@@ -44,6 +44,9 @@ class _Reports:
                 reasons.append(str(error))
             return None
 
+    def reasons(self) -> list[str]:
+        return [*self.problems, *self.absences]
+
 
 def overview(node: str, now_s: float) -> Response:
     period, reports = Period.of(load_request(RangeQuerySchema()), now_s), _Reports(node)
@@ -72,9 +75,8 @@ def overview(node: str, now_s: float) -> Response:
 
 def _filling(disk: DiskReport) -> list[OwnerUse]:
     def urgency(owner: OwnerUse) -> tuple[float, float]:
-        return owner.next_limit.reached_in_s if owner.next_limit else math.inf, -(
-            owner.growth_bytes_per_s or 0
-        )
+        left_s = owner.next_limit.reached_in_s if owner.next_limit else math.inf
+        return left_s, -(owner.growth_bytes_per_s or 0)
 
     return heapq.nsmallest(MOST_FILLING, (owner for owner in disk.owners if owner.grows_fast), urgency)
 
@@ -83,13 +85,11 @@ def search(node: str, now_s: float) -> Response:
     asked, reports = load_request(SearchQuerySchema()), _Reports(node)
     period, text = Period.of(asked, now_s), asked["text"].strip().lower()
     recorded = reports.get("history/pods", RecordedPodsSchema, period.as_range())
-    problems = [
-        *reports.problems,
-        *reports.absences,
-    ]  # without the last sample, the recording still has every pod
+    # It is taken now, because without the last sample the recording still has every pod.
+    problems = reports.reasons()
     last = reports.get("pods", PodReportSchema, period.as_moment())
     if recorded is None and last is None:
-        raise ServiceUnavailable("; ".join([*reports.problems, *reports.absences]))
+        raise ServiceUnavailable("; ".join(reports.reasons()))
     is_present = {(pod.namespace, pod.name): False for pod in (recorded.pods if recorded else ())}
     is_present |= {(pod.namespace, pod.name): not pod.finished for pod in (last.pods if last else ())}
     found = [
