@@ -82,11 +82,11 @@ def main(pods=1100, baseline=BASELINE):
         stack.callback(api.close)
         stack.callback(runtime.stop)
         node = WorkingNode(root / "host")
-        # The baseline records nothing, and the recording's CPU has a limit of its own in recording_on_crowd.
+        # The limit holds for the default settings. The third agent shows how much of the pass is recording.
         agents = {
             baseline: (root / "baseline", {}),
-            "now": (here, {"record-max-size": 0}),
-            "recording": (here, {}),
+            "now": (here, {}),
+            "unrecorded": (here, {"record-max-size": 0}),
         }
         steppers = {
             name: stack.enter_context(start_stepper(source, root, api.kubeconfig, f"state-{name}", flags))
@@ -101,7 +101,9 @@ def main(pods=1100, baseline=BASELINE):
     for name, mean_ms in means_ms.items():
         print(f"{name:10}{mean_ms:8.1f} ms a pass over {pods} pods")
     share = means_ms["now"] / means_ms[baseline]
-    print(f"share     {share:8.3f}, or {means_ms['recording'] / means_ms[baseline]:.3f} with the recording")
+    print(
+        f"share     {share:8.3f}, or {means_ms['unrecorded'] / means_ms[baseline]:.3f} without the recording"
+    )
     return share > MOST_SHARE
 
 
