@@ -1,5 +1,8 @@
 """Makes the pods of a made-up cgroup v2 node work, as those of the lab's crowd do."""
 
+import os
+import time
+
 from tests.support.node_tree import net_dev
 
 # The lines of a real memory.stat on Linux 6.1, in their order.
@@ -35,6 +38,7 @@ class WorkingNode:
                 (directory / "memory.peak").write_text(f"{1 << 30}\n")
                 (directory / "pids.current").write_text("3\n" if directory == pod else "1\n")
         self.work()
+        _stop_access_times(host_root)
 
     def work(self):
         self._ticks += 1
@@ -60,3 +64,14 @@ def _overwrite(path, text):
     with path.open("r+") as file:
         file.write(text)
         file.truncate()
+
+
+def _stop_access_times(root):
+    """Dates each file's last access ahead, so that `relatime` leaves it alone.
+
+    Otherwise the first reader after a write pays for the inode's update, which no cgroup file costs.
+    """
+    ahead_ns = time.time_ns() + 86400 * 10**9
+    for path in root.rglob("*"):
+        if path.is_file():
+            os.utime(path, ns=(ahead_ns, path.stat().st_mtime_ns))
