@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 from contextlib import ExitStack
+from itertools import cycle, islice, permutations
 from pathlib import Path
 
 from tests.bench.scaling import build_node
@@ -93,10 +94,11 @@ def main(pods=1100, baseline=BASELINE):
             for name, (source, flags) in agents.items()
         }
         times_ms = {name: [] for name in steppers}
-        for _ in range(SETTLING_PASSES + PASSES):
+        # A pass is slower while another agent's threads finish their work, so they go in every order.
+        for order in islice(cycle(permutations(steppers)), SETTLING_PASSES + PASSES):
             node.work()
-            for name, stepper in steppers.items():
-                times_ms[name].append(pass_ms(stepper, pods))
+            for name in order:
+                times_ms[name].append(pass_ms(steppers[name], pods))
     means_ms = {name: statistics.mean(each[SETTLING_PASSES:]) for name, each in times_ms.items()}
     for name, mean_ms in means_ms.items():
         print(f"{name:10}{mean_ms:8.1f} ms a pass over {pods} pods")
