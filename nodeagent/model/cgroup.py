@@ -15,6 +15,9 @@ class Psi(Value, frozen=True):
     full: Pressure | None = None
 
 
+NEVER_STALLED = Psi(Pressure(0, 0.0, 0.0, 0.0), Pressure(0, 0.0, 0.0, 0.0))
+
+
 class Throttling(Value, frozen=True):
     periods: int
     throttled_periods: int

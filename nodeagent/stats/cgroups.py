@@ -1,6 +1,6 @@
 """Samples the cgroups of each pass, and forgets those that a pass leaves out."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from itertools import chain
 from typing import NamedTuple, TypeVar
 
@@ -60,8 +60,11 @@ class CgroupSampler:
         self._kubepods_path = kubepods.path if kubepods else ""
         old, new = self._kubepods, self.read(kubepods) if kubepods else None
         self._suspected = _moved_below(old, new) if old and new else _SHOWN_BY_KUBEPODS
-        files = chain.from_iterable([pod.files_of_next_pass for pod in self._pods.values()])
-        KeptFile.read_ahead(files, self.clock)
+
+    def read_ahead(self, cgroups: Iterable[CgroupDir]) -> None:
+        """Reads these pods' usual files in one go, which is cheaper, for the `read_pod` of each."""
+        pods = filter(None, [self._pods.get(cgroup.path) for cgroup in cgroups])
+        KeptFile.read_ahead(chain.from_iterable([pod.files_of_next_pass for pod in pods]), self.clock)
 
     def end_pass(self) -> dict[str, CgroupSample]:
         """Returns what was read since the last call, by path."""

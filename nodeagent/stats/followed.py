@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from nodeagent.clock import Clock
 from nodeagent.model.cgroup import Activity, CgroupSample
+from nodeagent.model.memo import shared
 from nodeagent.sources.cgroup.counters import (
     EVERY_KIND,
     IO,
@@ -148,7 +149,7 @@ class FollowedCgroup:
         if (usage_ns is None or memory is None) and files.find(path) != self.cgroup:
             self.sample = None
             return None
-        limits = files.limits(path)
+        limits = shared(files.limits(path))
         self.sample = CgroupSample(
             path, inode, old.created_s if old else files.created_s(path) or time_s, time_s, now_s, usage_ns,
             _nano_cores(old.cpu_usage_ns, usage_ns, now_s - self._read_s) if old else None,

@@ -23,6 +23,7 @@ from nodeagent.stats.start_times import StartTimes, pod_started_s
 from nodeagent.stats.unlisted import NO_NAME, REPLACED, UnlistedContainers
 
 _NS_PER_S = 10**9  # an int, so that the nanoseconds are not rounded before the division
+_PODS_READ_AHEAD = 32  # the texts of so many are still in the processor's cache when they are parsed
 
 
 class _Known(Value, frozen=True):
@@ -46,6 +47,7 @@ class PodCollector:
         self._log_names = log_names
         self._network = network
         self._previous: dict[str, Pod] = {}
+        self._ordered: tuple[list[PodDir], list[PodDir]] | None = None  # directories as given, and sorted
         self._network_pids: dict[str, int] = {}  # by UID: the process through which its network is read
         self._runtime = RuntimeView()
         self._sandboxes: dict[str, RuntimeSandbox] = {}
@@ -74,18 +76,45 @@ class PodCollector:
         self._runtime = runtime
         self._network_pids = {uid: pid for uid, pid in self._network_pids.items() if uid in self._previous}
         self._network.read_ahead(self._network_pids.values())
-        by_name: dict[tuple[str, str], list[Pod]] = defaultdict(list)
-        for directory in directories:
+        found = []
+        for directory in self._reading_ahead(self._in_order_of_name(directories, cluster)):
             pod = self._pod(directory, cluster.pods.get(directory.uid), node_network)
             if pod and (pod.containers or not _is_over(pod, cluster)):
-                by_name[pod.namespace, pod.name].append(pod)
-        pods = tuple(self._newest(namesakes) for _, namesakes in sorted(by_name.items()))
+                found.append(pod)
+        if [pod.uid for pod in found] == list(self._previous):  # a pod never changes its name
+            pods = tuple(found)
+        else:
+            pods, self._ordered = self._one_of_each_name(found), None
         self._previous = {pod.uid: pod for pod in pods}
         self._settled = self._settling.intersection(self._previous)
         self.sums = {uid: total for uid, total in self.sums.items() if uid in self._previous}
         self._start_times.end_pass()
         self.unlisted.end_pass(pods, now_s)
         return pods
+
+    def _in_order_of_name(self, directories: list[PodDir], cluster: ClusterView) -> list[PodDir]:
+        """Sorts the directories, so that the samples lie in memory in the order in which they are walked."""
+
+        def names(directory: PodDir) -> tuple[str, ...]:
+            pod = self._previous.get(directory.uid) or cluster.pods.get(directory.uid)
+            return (pod.namespace, pod.name) if pod else ()
+
+        if self._ordered is None or self._ordered[0] != directories:
+            self._ordered = list(directories), sorted(directories, key=names)
+        return self._ordered[1]
+
+    def _reading_ahead(self, directories: list[PodDir]) -> Iterator[PodDir]:
+        """Yields the directories, each after its batch has been read ahead."""
+        for start in range(0, len(directories), _PODS_READ_AHEAD):
+            batch = directories[start : start + _PODS_READ_AHEAD]
+            self._cgroups.read_ahead([directory.cgroup for directory in batch])
+            yield from batch
+
+    def _one_of_each_name(self, pods: list[Pod]) -> tuple[Pod, ...]:
+        by_name: dict[tuple[str, str], list[Pod]] = defaultdict(list)
+        for pod in pods:
+            by_name[pod.namespace, pod.name].append(pod)
+        return tuple(self._newest(namesakes) for _, namesakes in sorted(by_name.items()))
 
     def _newest(self, namesakes: list[Pod]) -> Pod:
         """Picks one of the pods of a name. One that was replaced can linger, and series are keyed by name."""

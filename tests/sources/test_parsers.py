@@ -43,6 +43,16 @@ def test_pressure_with_no_full_line(total, hundredths):
     assert parse.psi(text) == Psi(some=Pressure(total, share, 0, 1))
 
 
+@given(
+    st.just(0) | counters, st.just(0) | counters, st.lists(st.sampled_from([0, 0.01]), min_size=6, max_size=6)
+)
+def test_pressure_keeps_its_totals_and_every_average(some_us, full_us, shares):
+    line = "{} avg10={:.2f} avg60={:.2f} avg300={:.2f} total={}\n".format
+    for some, full in ((shares[:3], shares[3:]), ([0, 0, 0], [0, 0, 0])):
+        text = line("some", *some, some_us) + line("full", *full, full_us)
+        assert parse.psi(text.encode()) == Psi(Pressure(some_us, *some), Pressure(full_us, *full))
+
+
 @given(st.lists(st.builds(DeviceIo, *[counters] * 6), unique_by=lambda io: (io.major, io.minor), max_size=3))
 def test_io_reads_the_same_on_both_versions(devices):
     stat = sizes = counts = ""
@@ -106,7 +116,7 @@ def test_a_learnt_layout_gives_what_a_search_gives(files):
         learning = parse.Keyed(*keys)
         for text in map(b"".join, files):
             for variant in (text, text, text[:-1], text + b"shmem 5\n", text.replace(b"slab", b"kernel")):
-                assert list(learning(variant)) == parse.keyed(variant, *keys)
+                assert list(learning.parse(variant)) == parse.keyed(variant, *keys)
 
 
 @pytest.mark.parametrize(

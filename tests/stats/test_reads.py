@@ -7,6 +7,7 @@ from collections import Counter
 
 import pytest
 
+from nodeagent.sources.cgroup.hierarchy import SHORT_BYTES
 from nodeagent.sources.cgroup.kept import MOST_KEPT, descriptor_budget
 from nodeagent.stats.turns import ACTIVITY_EVERY_S, FULL_READ_EVERY_S, QUIET_EVERY_S
 from tests.support.node_tree import PSI, NodeTree, net_dev
@@ -193,6 +194,39 @@ def test_io_shows_within_its_period_and_then_in_every_pass(tree, web, app, agent
             tree.cgroup_file(path, name).write_text(form.format(value))
         cgroups = agent.step(after_s).frame.sampler.latest().cgroups
         assert figure(cgroups[web.path]) == figure(cgroups[app]) == value
+
+
+def test_a_file_that_outgrows_its_buffer_is_read_whole(tree, web, app, agent):
+    last_line = "inactive_file {}\n".format
+    for size_bytes in (100, SHORT_BYTES - 1, SHORT_BYTES, SHORT_BYTES + 1, 2048, 2049, 9000):
+        for path in (web.path, app):
+            text = last_line(size_bytes).rjust(size_bytes, "\n")
+            tree.cgroup_file(path, "memory.stat").write_text(text)
+        cgroups = agent.step(0.001).frame.sampler.latest().cgroups
+        assert [cgroups[path].memory.inactive_file_bytes for path in (web.path, app)] == [size_bytes] * 2
+
+
+@pytest.mark.parametrize("devices", [20, 1000])
+def test_every_device_of_a_long_io_stat_is_read(tree, web, app, agent, devices):
+    for path in (web.path, app):
+        text = "".join(IO.replace("254:0", f"254:{minor}") for minor in range(devices))
+        tree.cgroup_file(path, "io.stat").write_text(text)
+    assert len(agent.step(QUIET_EVERY_S).frame.sampler.latest().cgroups[app].io) == devices
+
+
+def test_every_pod_of_several_batches_is_fresh_and_in_order_of_name(tree, stepped):
+    pods = [tree.add_pod(f"pod-{number}") for number in range(70)]
+    agent = stepped().step(20)
+    for step in range(4, 9):
+        if step == 6:
+            pods.append(tree.add_pod("a-late-one"))
+        for pod in pods:
+            app = pod.members["app"]
+            tree.set_cgroup(app.path, cpu_ns=step * 10**9 + app.pid * 1000, pids=[app.pid])
+        found = agent.step().frame.sampler.latest().pods
+        assert [(pod.name, pod.containers[0].cgroup.cpu_usage_ns) for pod in found] == sorted(
+            (pod.name, step * 10**9 + pod.members["app"].pid * 1000) for pod in pods
+        )
 
 
 def test_cpu_pressure_shows_within_its_period(tree, app, agent, work):

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 
 from nodeagent.model.cgroup import Memory, Psi, Throttling
 from nodeagent.sources.cgroup import parse, v1, v2
-from nodeagent.sources.cgroup.kept import SHORT_BYTES, KeptFile, KeptFiles
+from nodeagent.sources.cgroup.kept import KeptFile, KeptFiles
 
 # All of it, in user mode and in the kernel, in nanoseconds.
 CpuTimes = tuple[int | None, int | None, int | None]
@@ -92,8 +92,8 @@ class _CountersV1(Counters):
         cpu, cpuacct, memory, blkio, pids = (
             files.directory(mount, path) for mount in hierarchy.counter_mounts
         )
-        self.cpu = KeptFile(files, cpuacct, "cpuacct.usage", SHORT_BYTES)
-        self.memory_usage = KeptFile(files, memory, "memory.usage_in_bytes", SHORT_BYTES)
+        self.cpu = KeptFile(files, cpuacct, "cpuacct.usage", is_timed=True)
+        self.memory_usage = KeptFile(files, memory, "memory.usage_in_bytes")
         self.oom_events = KeptFile(files, memory, "memory.oom_control")
         witnesses = [(TASKS, pids, "pids.current"), *((IO, blkio, name) for name in hierarchy.io_witnesses)]
         self.witnesses = tuple(
@@ -101,20 +101,20 @@ class _CountersV1(Counters):
             for kind, directory, name in witnesses
             if is_pod
         )
-        self._cpu_modes = KeptFile(files, cpuacct, "cpuacct.stat", SHORT_BYTES)
+        self._cpu_modes = KeptFile(files, cpuacct, "cpuacct.stat")
         self._user_ns: int | None = None
         self._system_ns: int | None = None
         self._modes_read_at_ns = 0  # the CPU counter at that time
         self._throttling = KeptFile(files, cpu, "cpu.stat")
         self.memory_stat = KeptFile(files, memory, "memory.stat")
-        self._kernel_memory = KeptFile(files, memory, "memory.kmem.usage_in_bytes", SHORT_BYTES)
+        self._kernel_memory = KeptFile(files, memory, "memory.kmem.usage_in_bytes")
         self._others = self._cpu_modes, self._throttling, self.memory_stat, self._kernel_memory
 
     def cpu_times(self, cpu_text: bytes, due: int) -> CpuTimes:
         usage_ns = parse.number(cpu_text)
         # The modes are counted in ticks, so less work than one of those hardly moves them.
         if due & PEAK or not 0 <= (usage_ns or 0) - self._modes_read_at_ns < v1.NS_PER_TICK:
-            user, system = _V1_CPU_TIMES(self._cpu_modes.read())
+            user, system = _V1_CPU_TIMES.parse(self._cpu_modes.read())
             self._user_ns = user and user * v1.NS_PER_TICK
             self._system_ns = system and system * v1.NS_PER_TICK
             self._modes_read_at_ns = usage_ns or 0
@@ -132,8 +132,8 @@ class _CountersV2(Counters):
 
     def __init__(self, files: KeptFiles, path: str, is_pod: bool) -> None:
         directory = files.directory(files.hierarchy.mount, path)
-        self.cpu = KeptFile(files, directory, "cpu.stat")
-        self.memory_usage = KeptFile(files, directory, "memory.current", SHORT_BYTES)
+        self.cpu = KeptFile(files, directory, "cpu.stat", is_timed=True)
+        self.memory_usage = KeptFile(files, directory, "memory.current")
         self.oom_events = KeptFile(files, directory, "memory.events")
         self.witnesses = tuple(
             (kind, KeptFile(files, directory, name, is_seldom_read=True))
@@ -148,7 +148,7 @@ class _CountersV2(Counters):
         self._others = self.memory_stat, self._swap, self._cpu_pressure
 
     def cpu_times(self, cpu_text: bytes, due: int) -> CpuTimes:
-        usage, user, system = _V2_CPU_TIMES(cpu_text)
+        usage, user, system = _V2_CPU_TIMES.parse(cpu_text)
         return usage and usage * v2.NS_PER_US, user and user * v2.NS_PER_US, system and system * v2.NS_PER_US
 
     def throttling(self, cpu_text: bytes) -> Throttling | None:
@@ -157,6 +157,8 @@ class _CountersV2(Counters):
     def memory(self, usage_text: bytes, stat_text: bytes, due: int) -> Memory | None:
         if due & SWAP:
             self._swap_bytes = parse.number(self._swap.read())
+            if not self._swap_bytes:  # as on most nodes, where it is not read again for minutes
+                self._swap.close()
         return v2.parse_memory(usage_text, stat_text, self._swap_bytes, self._is_root)
 
     def cpu_pressure(self) -> Psi | None:

@@ -13,6 +13,8 @@ from nodeagent.sources.read_errors import UnreadableFiles, is_gone
 
 # Larger than any file of one record, which the kernel hands over in a single read.
 RECORD_BYTES = 16384
+# Most files are shorter. Python makes a buffer this small far quicker than malloc makes a larger one.
+SHORT_BYTES = 448
 # A user may ask for a path that leads through a file, or that no filesystem could hold.
 _NOT_A_CGROUP = (errno.ENOTDIR, errno.ENAMETOOLONG)
 
@@ -135,7 +137,8 @@ def read_record(path: str) -> bytes:
     try:
         fd = os.open(path, os.O_RDONLY)
         try:
-            return os.read(fd, RECORD_BYTES)
+            text = os.read(fd, SHORT_BYTES)
+            return text if len(text) < SHORT_BYTES else os.pread(fd, RECORD_BYTES, 0)
         finally:
             os.close(fd)
     except OSError as error:
@@ -187,7 +190,9 @@ def _below(path: str, subdirectories: list[tuple[str, int]]) -> list[CgroupDir]:
 
 def working_set_bytes(usage_bytes: int, inactive_file_bytes: int | None) -> int | None:
     # The two are read a moment apart and batched per CPU, so the difference can be negative.
-    return None if inactive_file_bytes is None else max(0, usage_bytes - inactive_file_bytes)
+    if inactive_file_bytes is None:
+        return None
+    return usage_bytes - inactive_file_bytes if usage_bytes > inactive_file_bytes else 0
 
 
 def scaled(value: int | None, factor: int) -> int | None:

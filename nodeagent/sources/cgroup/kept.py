@@ -6,15 +6,14 @@ from collections.abc import Iterable
 
 from nodeagent.clock import Clock
 from nodeagent.file_names import os_path
-from nodeagent.sources.cgroup.hierarchy import RECORD_BYTES, Hierarchy
+from nodeagent.sources.cgroup.hierarchy import RECORD_BYTES, SHORT_BYTES, Hierarchy
 from nodeagent.sources.read_errors import is_gone
 
 # Connections and everything else fit in the usual limit, so only what lies beyond it is shared out.
 _RESERVED_DESCRIPTORS = 1024
 MOST_KEPT = 16384  # each takes 4.7 KiB of the kernel's memory
 _RESERVED_SHARE = 0.75
-# For a file of a few numbers. Python makes a buffer this small far quicker than malloc makes a larger one.
-SHORT_BYTES = 256
+_MEDIUM_BYTES = 2048  # memory.stat fits in so many
 
 Reading = tuple[bytes, float, float]  # a file's text, and the monotonic and the Unix time of the read
 
@@ -43,41 +42,47 @@ class KeptFiles:
 class KeptFile:
     """One file of one cgroup. It is opened at the first read, and for each read once the budget is spent."""
 
-    __slots__ = ("_ahead", "_directory", "_fd", "_files", "_is_seldom_read", "_most_bytes", "_name")
+    __slots__ = (
+        "_ahead", "_ahead_times_s", "_directory", "_fd", "_files", "_is_seldom_read", "_most_bytes", "_name",
+    )  # fmt: skip
 
     def __init__(
         self,
         files: KeptFiles,
         directory: str,
         name: str,
-        most_bytes: int = RECORD_BYTES,
         *,
         is_seldom_read: bool = False,
+        is_timed: bool = False,
     ) -> None:
-        """A file that is seldom read stays open only while most of the budget is left."""
+        """A file that is seldom read stays open only while most of the budget is left.
+
+        Only one that is timed may be read by `read_timed`.
+        """
         self._is_seldom_read = is_seldom_read
         self._files = files
         self._directory = directory
         self._name = name
-        self._most_bytes = most_bytes
+        self._most_bytes = SHORT_BYTES  # until the text fills so many
         self._fd = -1
-        self._ahead: Reading | None = None  # what the next read returns
+        self._ahead: bytes | None = None  # what the next read returns
+        self._ahead_times_s: tuple[float, ...] = (0, 0) if is_timed else ()
 
     def read(self) -> bytes:
         """Returns the file's text, which is empty if it can't be had. Raises OSError in a shortage."""
         if ahead := self._ahead:
             self._ahead = None
-            return ahead[0]
+            return ahead
         if self._fd >= 0:
             try:
-                return os.pread(self._fd, self._most_bytes, 0)
+                return self._whole_text(self._fd)
             except OSError:  # opening it again tells why
                 self.close()
         files = self._files
         try:
             fd = os.open(self._directory + self._name, os.O_RDONLY)
             try:
-                text = os.read(fd, self._most_bytes)
+                text = self._whole_text(fd)
             except OSError:
                 os.close(fd)
                 raise
@@ -93,7 +98,8 @@ class KeptFile:
         """Reads like `read`, and also says when the kernel gave the text."""
         if ahead := self._ahead:
             self._ahead = None
-            return ahead
+            monotonic_s, wall_s = self._ahead_times_s
+            return ahead, monotonic_s, wall_s
         return self.read(), clock.monotonic_s(), clock.wall_s()
 
     @staticmethod
@@ -107,9 +113,12 @@ class KeptFile:
         for file in files:
             if file._fd >= 0:
                 try:
-                    file._ahead = pread(file._fd, file._most_bytes, 0), monotonic_s(), wall_s()
+                    text = pread(file._fd, file._most_bytes, 0)
+                    file._ahead = text if len(text) < file._most_bytes else None
                 except OSError:  # `read` meets it again
                     file._ahead = None
+                if file._ahead_times_s:
+                    file._ahead_times_s = monotonic_s(), wall_s()
 
     def forget_ahead(self) -> None:
         self._ahead = None
@@ -124,3 +133,10 @@ class KeptFile:
             os.close(self._fd)
             self._fd = -1
             self._files.room += 1
+
+    def _whole_text(self, fd: int) -> bytes:
+        text = os.pread(fd, self._most_bytes, 0)
+        while len(text) == self._most_bytes < RECORD_BYTES:
+            self._most_bytes = _MEDIUM_BYTES if self._most_bytes < _MEDIUM_BYTES else RECORD_BYTES
+            text = os.pread(fd, self._most_bytes, 0)
+        return text

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import msgspec
 
-from nodeagent.model.cgroup import DeviceIo, Pressure, Psi, Throttling
+from nodeagent.model.cgroup import NEVER_STALLED, DeviceIo, Pressure, Psi, Throttling
 from nodeagent.model.value import Value
 from nodeagent.sources.numbers import JSON_NUMBER, UINT64_DIGITS
 from nodeagent.sources.numbers import number as number
@@ -22,6 +22,8 @@ _PERCENT = rb"(\d{1,3}\.\d+)"
 _SHARES = rb" avg10=%b avg60=%b avg300=%b total=%b\n" % (*[_PERCENT] * 3, _NUMBER)
 _PRESSURE = re.compile(rb"^(some|full)" + _SHARES, re.M)
 _WHOLE_PRESSURE = re.compile(b"some" + _SHARES + b"full" + _SHARES)
+_CALM_SHARES = rb" avg10=0\.00 avg60=0\.00 avg300=0\.00 total=%b\n" % _NUMBER
+_CALM_PRESSURE = re.compile(b"some" + _CALM_SHARES + b"full" + _CALM_SHARES)
 # Some kernels end a device that has no counters without a newline, so counters belong to the last one named.
 _IO_STAT = re.compile(rb"(?<!\S)%b:%b [^\n:]*?rbytes=%b wbytes=%b rios=%b wios=%b\s" % ((_NUMBER,) * 6))
 _BLKIO = re.compile(rb"^%b:%b (Read|Write) %b\n" % ((_NUMBER,) * 3), re.M)
@@ -69,7 +71,7 @@ class Keyed:
         self._layout: _Layout | None = None
         self._tries_left = _MOST_LAYOUTS
 
-    def __call__(self, raw: bytes) -> Sequence[int | None]:
+    def parse(self, raw: bytes) -> Sequence[int | None]:
         layout = self._layout
         if layout and (match := layout.pattern.match(raw)):
             return _decode_values(layout.as_json % match.group(*layout.groups))
@@ -117,6 +119,11 @@ def pids(raw: bytes) -> tuple[int, ...]:
 
 def psi(raw: bytes) -> Psi | None:
     """Parses `some avg10=0.00 avg60=0.00 avg300=0.00 total=0`, and usually a `full` line."""
+    if calm := _CALM_PRESSURE.fullmatch(raw):  # most files are, and their samples then share the zeros
+        some_us, full_us = int(calm[1]), int(calm[2])
+        if not (some_us or full_us):
+            return NEVER_STALLED
+        return Psi(Pressure(some_us, 0.0, 0.0, 0.0), Pressure(full_us, 0.0, 0.0, 0.0))
     if whole := _WHOLE_PRESSURE.fullmatch(raw):  # the usual form, in half the time
         avg10, avg60, avg300, total, full10, full60, full300, full_total = whole.groups()
         return Psi(

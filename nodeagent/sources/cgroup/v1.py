@@ -37,7 +37,7 @@ def parse_memory(usage_text: bytes, stat_text: bytes, kernel_text: bytes) -> Mem
     usage = parse.number(usage_text)
     if usage is None:
         return None
-    stat = _MEMORY_STAT(stat_text)
+    stat = _MEMORY_STAT.parse(stat_text)
     inactive, active, rss, cache, tmpfs, mapped, swap, faults, major, of_anon, of_files = stat
     working_set, kernel = working_set_bytes(usage, inactive), parse.number(kernel_text)
     refaults = None if of_anon is None or of_files is None else of_anon + of_files

@@ -2,7 +2,7 @@
 
 from nodeagent.model.cgroup import Activity, DeviceIo, Limits, Memory, Psi, Throttling
 from nodeagent.sources.cgroup import parse
-from nodeagent.sources.cgroup.hierarchy import Hierarchy, scaled, working_set_bytes
+from nodeagent.sources.cgroup.hierarchy import RECORD_BYTES, Hierarchy, scaled, working_set_bytes
 
 NS_PER_US = 1000
 _MEMORY_STAT = parse.Keyed(
@@ -24,14 +24,14 @@ _KERNEL_BEFORE_5_18 = parse.Keyed(b"kernel_stack", b"slab", b"pagetables", b"per
 def parse_memory(usage_text: bytes, stat_text: bytes, swap: int | None, is_root: bool) -> Memory | None:
     """Parses memory.current and memory.stat. `swap` is the number in memory.swap.current."""
     usage = parse.number(usage_text)
-    stat = _MEMORY_STAT(stat_text)
+    stat = _MEMORY_STAT.parse(stat_text)
     inactive, active, anon, cache, tmpfs, mapped, kernel, faults, major, of_anon, of_files = stat
     if usage is None and is_root and anon is not None and cache is not None:
         usage = anon + cache  # the real root has no memory.current
     if usage is None:
         return None
     if kernel is None:
-        parts = [part for part in _KERNEL_BEFORE_5_18(stat_text) if part is not None]
+        parts = [part for part in _KERNEL_BEFORE_5_18.parse(stat_text) if part is not None]
         kernel = sum(parts) if parts else None
     working_set = working_set_bytes(usage, inactive)
     if of_anon is None or of_files is None:  # before Linux 5.9 there is one counter, of files alone
@@ -95,7 +95,8 @@ class HierarchyV2(Hierarchy):
         )
 
     def io(self, path: str) -> tuple[DeviceIo, ...]:
-        return parse.io_stat(self.table(f"{self.mount}{path}/io.stat"))
+        text = self._read(path, "io.stat")
+        return parse.io_stat(text if len(text) < RECORD_BYTES else self.table(f"{self.mount}{path}/io.stat"))
 
     def pressure(self, path: str) -> tuple[Psi | None, Psi | None, Psi | None]:
         return (
