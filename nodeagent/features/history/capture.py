@@ -30,16 +30,16 @@ from nodeagent.features.history.layouts import (
 )
 from nodeagent.features.history.manifests import recorded_manifest
 from nodeagent.features.pods.model import OomCount
-from nodeagent.model.cgroup import CgroupSample, Memory, Psi
+from nodeagent.model.cgroup import NEVER_STALLED, CgroupSample, Memory
 from nodeagent.model.cluster import ApiPod
 from nodeagent.model.network import Network
 from nodeagent.model.snapshot import Container, Pod, PodTotals, Snapshot
 from nodeagent.model.storage import DiskOwner, HeldFile, PodStorage
-from nodeagent.sources.cgroup.names import is_of_a_pod
+from nodeagent.stats.outside_pods import OutsidePods
 
 _FILES_NAMED = 10  # as many as the disk report lists
 _LARGEST = 2**62
-_NO_STORAGE, _NO_PSI = PodStorage(), Psi()
+_NO_STORAGE = PodStorage()
 _NO_MEMORY = Memory(cast(int, None))
 _encode = msgspec.msgpack.Encoder().encode
 _interface, _device, _disk = (attrgetter(*each) for each in (INTERFACE_COLUMNS, DEVICE_COLUMNS, DISK_COLUMNS))
@@ -54,8 +54,7 @@ _Marks = list[Any]  # all that a layout depends on, as values that are quick to 
 class Capturer:
     def __init__(self) -> None:
         self._known: dict[str, tuple[_Marks, Subject]] = {}
-        self._paths: set[str] = set()
-        self._other_paths: list[str] = []
+        self._outside_pods = OutsidePods()
 
     def capture(self, snapshot: Snapshot, ooms: Mapping[str, OomCount]) -> list[tuple[Subject, bytes]]:
         """Returns a row for every subject. A subject is the same object while its layout is the same."""
@@ -96,14 +95,11 @@ class Capturer:
             _add_storage(storage, now_s, marks, row)
             row += (totals.cpu_usage_ns and totals.cpu_usage_ns // NS_PER_MS, totals.memory_peak_bytes)
             yield totals.uid, marks, row, _describe_not_running, (totals, storage, kills)
-        if snapshot.cgroups.keys() != self._paths:
-            self._paths = set(snapshot.cgroups)
-            self._other_paths = [path for path in self._paths if path != NODE_KEY and not is_of_a_pod(path)]
-            self._other_paths.sort()
-        for path in self._other_paths:
-            marks, row = [], []
-            _add_cgroup(snapshot.cgroups[path], marks, row)
-            yield path, marks, row, _describe_cgroup, (snapshot.cgroups[path],)
+        for path in self._outside_pods.paths(snapshot):
+            if path != NODE_KEY:
+                marks, row = [], []
+                _add_cgroup(snapshot.cgroups[path], marks, row)
+                yield path, marks, row, _describe_cgroup, (snapshot.cgroups[path],)
 
 
 def _not_running(snapshot: Snapshot, ooms: Mapping[str, OomCount]) -> list[PodTotals]:
@@ -171,14 +167,18 @@ def _add_cgroup(cgroup: CgroupSample, marks: _Marks, row: Row) -> None:
         activity.memory_peak_bytes, activity.oom_kills, activity.oom_group_kills,
     )  # fmt: skip
     marks += (cgroup.inode, cgroup.limits)
-    if cgroup.cpu_psi or cgroup.memory_psi or cgroup.io_psi:
+    on_cpu, on_memory, on_io = cgroup.cpu_psi, cgroup.memory_psi, cgroup.io_psi
+    if on_cpu or on_memory or on_io:
         marks.append("pressure")
-        for psi in (cgroup.cpu_psi or _NO_PSI, cgroup.memory_psi or _NO_PSI, cgroup.io_psi or _NO_PSI):
-            some, full = psi.some, psi.full
-            row += (
-                some.total_us // US_PER_MS if some else None,
-                full.total_us // US_PER_MS if full else None,
-            )
+        for psi in (on_cpu, on_memory, on_io):
+            if psi is NEVER_STALLED:
+                row += (0, 0)
+            else:
+                some, full = (psi.some, psi.full) if psi else (None, None)
+                row += (
+                    some.total_us // US_PER_MS if some else None,
+                    full.total_us // US_PER_MS if full else None,
+                )
     for device in cgroup.io:
         marks += (device.major, device.minor)
         row += _device(device)

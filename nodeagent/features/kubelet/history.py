@@ -11,16 +11,17 @@ import lz4.block
 import msgspec
 from msgspec.structs import replace
 
-from nodeagent.features.kubelet.owners import OwnedCgroup, owned_cgroups
+from nodeagent.features.kubelet.owners import OwnedCgroup, cgroup_of_node, cgroups_of_pods
 from nodeagent.model.container_info import ALL_STATS, Sample, StatsRequest
 from nodeagent.model.snapshot import Snapshot, UserMetrics
 from nodeagent.model.summary import UserMetric
 from nodeagent.model.value import Value
+from nodeagent.stats.outside_pods import OutsidePods
 
 MAX_SAMPLES = 720  # an hour at the default interval; it bounds the memory at shorter ones
 
 # Cgroups are compressed in groups, so that reading one's past doesn't unpack that of the whole node.
-_GROUP_SIZE = 32
+_OWNERS_IN_A_GROUP = 8  # pods, or cgroups outside them
 _BATCH_BYTES = 2 << 20  # about how much a reader unpacks at once
 
 
@@ -135,30 +136,29 @@ class History:
 
     def __init__(self, keep_s: float) -> None:
         self._keep_s = keep_s
+        self._outside_pods = OutsidePods()
+        self._group_by_owner: dict[str, int] = {}  # by a pod's UID, or the path of a cgroup outside the pods
+        self._owners: dict[int, list[str]] = {}  # the same, by group
         self._paths: dict[int, _Paths] = {}
         self._view = self._view_before = HistoryView((), {})
 
     def add(self, snapshot: Snapshot) -> None:
-        scraped = snapshot.user_metrics
-        samples = {  # without the path, which is the key and would add half to a sample's size
-            owned.cgroup.path: Sample(
-                replace(owned.cgroup, path=""),
-                owned.network,
-                owned.filesystems,
-                _user_metrics(owned, scraped) if scraped else (),
-            )
-            for owned in owned_cgroups(snapshot)
-        }
-        group_by_path, paths = self._view.group_by_path, self._paths
-        if samples.keys() != group_by_path.keys():
-            group_by_path = _grouped(samples, group_by_path)
-            paths = self._paths = _paths_by_group(group_by_path, paths)
-        packed = {group: _packed([samples[path] for path in members]) for group, members in paths.items()}
+        paths, packed = {}, {}
+        for group, cgroups in self._groups(snapshot):
+            paths[group] = tuple([owned.cgroup.path for owned in cgroups])
+            packed[group] = _packed(_samples(cgroups, snapshot.user_metrics))
+        group_by_path = self._view.group_by_path
+        if paths != self._paths:
+            before = self._paths
+            self._paths = {
+                group: before[group] if before.get(group) == new else new for group, new in paths.items()
+            }
+            group_by_path = {path: group for group, members in self._paths.items() for path in members}
         oldest_s = snapshot.monotonic_s - self._keep_s
         kept = (old for old in self._view.passes if old.monotonic_s >= oldest_s)
         self._view_before = self._view
         self._view = HistoryView(
-            (*kept, _Pass(snapshot.monotonic_s, paths, packed))[-MAX_SAMPLES:], group_by_path
+            (*kept, _Pass(snapshot.monotonic_s, self._paths, packed))[-MAX_SAMPLES:], group_by_path
         )
 
     def view(self, snapshot: Snapshot) -> HistoryView:
@@ -171,6 +171,18 @@ class History:
         """Returns every sample, oldest first, of each of `paths` that is followed."""
         found = dict(self._view.read(paths, StatsRequest(num_stats=ALL_STATS)))
         return {path: list(found[path]) for path in paths if path in found}
+
+    def _groups(self, snapshot: Snapshot) -> Iterator[tuple[int, list[OwnedCgroup]]]:
+        """Yields each group's cgroups, so that they are packed while they are in the processor's cache."""
+        pods = {pod.uid: pod for pod in snapshot.pods}
+        owners = dict.fromkeys(self._outside_pods.paths(snapshot)) | pods
+        if owners.keys() != self._group_by_owner.keys():
+            self._group_by_owner, self._owners = _grouped(owners, self._group_by_owner), {}
+            for owner, group in self._group_by_owner.items():
+                self._owners.setdefault(group, []).append(owner)
+        for group, members in self._owners.items():
+            of_node = [cgroup_of_node(path, snapshot) for path in members if path not in pods]
+            yield group, of_node + cgroups_of_pods([pods[uid] for uid in members if uid in pods], snapshot)
 
 
 def select(samples: list[Sample], request: StatsRequest) -> list[Sample]:
@@ -191,21 +203,25 @@ def _most_samples(request: StatsRequest) -> int:
     return sys.maxsize if is_unlimited else request.num_stats
 
 
-def _grouped(paths: Collection[str], before: Mapping[str, int]) -> dict[str, int]:
-    """Gives each path the group that it had `before`, or else the first one with room."""
-    group_by_path = {path: before[path] for path in paths if path in before}
-    sizes = Counter(group_by_path.values())
-    vacancies = (group for group in itertools.count() for _ in range(_GROUP_SIZE - sizes[group]))
-    return group_by_path | {path: next(vacancies) for path in paths if path not in before}
+def _grouped(owners: Collection[str], before: Mapping[str, int]) -> dict[str, int]:
+    """Gives each owner the group that it had `before`, or else the first one with room."""
+    group_by_owner = {owner: before[owner] for owner in owners if owner in before}
+    sizes = Counter(group_by_owner.values())
+    vacancies = (group for group in itertools.count() for _ in range(_OWNERS_IN_A_GROUP - sizes[group]))
+    return group_by_owner | {owner: next(vacancies) for owner in owners if owner not in before}
 
 
-def _paths_by_group(group_by_path: Mapping[str, int], before: Mapping[int, _Paths]) -> dict[int, _Paths]:
-    """Returns each group's paths, as the same object as `before` if they are the same."""
-    groups: dict[int, list[str]] = {}
-    for path, group in group_by_path.items():
-        groups.setdefault(group, []).append(path)
-    paths = {group: tuple(members) for group, members in groups.items()}
-    return {group: before[group] if before.get(group) == new else new for group, new in paths.items()}
+def _samples(cgroups: Iterable[OwnedCgroup], scraped: Mapping[str, UserMetrics]) -> list[Sample]:
+    """Returns the samples without their paths, which are the keys and would add half to their size."""
+    return [
+        Sample(
+            replace(owned.cgroup, path=""),
+            owned.network,
+            owned.filesystems,
+            _user_metrics(owned, scraped) if scraped else (),
+        )
+        for owned in cgroups
+    ]
 
 
 def _packed(samples: list[Sample]) -> bytes:

@@ -23,8 +23,8 @@ from nodeagent.model.resources import (
 from nodeagent.model.snapshot import Container, Pod, Snapshot
 from nodeagent.model.storage import CONTAINER_KINDS, PodStorage
 from nodeagent.model.value import Value
-from nodeagent.sources.cgroup.names import is_of_a_pod
 from nodeagent.sources.oom_log import LoggedKill
+from nodeagent.stats.outside_pods import OutsidePods
 
 HISTORY_SAMPLES = 20
 _NO_STORAGE = PodStorage()
@@ -56,7 +56,7 @@ class _Counters(NamedTuple):
     monotonic_s: float
     node_network: Network | None
     networks: Mapping[str, Network | None]  # by pod UID
-    cgroups: Mapping[str, CgroupSample]  # the listed ones, by path
+    cgroups: Mapping[int, CgroupSample]  # the listed ones, by inode
 
 
 class _Moment(NamedTuple):
@@ -74,15 +74,17 @@ _NOTHING_DECLARED = _Declared()
 class PodReporter:
     def __init__(self, first: Snapshot, cgroup_version: int | None) -> None:
         self._ooms = OomCounter(cgroup_version)
-        self._counters = _counters(first)  # of the latest Snapshot
+        self._outside_pods = OutsidePods()
+        self._counters = _counters(first, self._outside_pods)  # of the latest Snapshot
         self._moment = _Moment(first, self._counters)
         # The moment before, for as long as its Snapshot may still be served.
         self._outgoing: tuple[weakref.ref[Snapshot], _Moment] | None = None
         self._specs: dict[str, _Spec] = {}
 
     def follow(self, snapshot: Snapshot, logged: Iterable[LoggedKill] = ()) -> None:
-        last, previous, self._counters = self._moment, self._counters, _counters(snapshot)
-        rates = {cgroup.inode: cgroup.cpu_nano_cores for cgroup in self._counters.cgroups.values()}
+        last, previous = self._moment, self._counters
+        self._counters = _counters(snapshot, self._outside_pods)
+        rates = {inode: cgroup.cpu_nano_cores for inode, cgroup in self._counters.cgroups.items()}
         history = (*last.packed_history, msgspec.msgpack.encode(rates))[-HISTORY_SAMPLES:]
         ooms = self._ooms.update(snapshot, logged)
         # It holds a copy, because the Snapshot itself keeps every body that was rendered from it.
@@ -117,7 +119,9 @@ def report_of_samples(
     snapshot: Snapshot, previous: Snapshot | None, ooms: Mapping[str, OomCount], history: Sequence[_Rates]
 ) -> PodReport:
     """Returns the report of a Snapshot that no reporter followed. `history` ends with its own CPU rates."""
-    counters = _counters(previous) if previous else _Counters(snapshot.monotonic_s, None, {}, {})
+    counters = (
+        _counters(previous, OutsidePods()) if previous else _Counters(snapshot.monotonic_s, None, {}, {})
+    )
     return _report(
         _Moment(snapshot, counters, ooms), {pod.uid: _spec(pod, None) for pod in snapshot.pods}, history
     )
@@ -140,27 +144,17 @@ def _report(moment: _Moment, specs: Mapping[str, _Spec], history: Sequence[_Rate
     return PodReport(snapshot.node.name, snapshot.time_s, node, pods + _finished(moment), cgroups)
 
 
-def _counters(snapshot: Snapshot) -> _Counters:
-    return _Counters(
-        snapshot.monotonic_s,
-        snapshot.node.network,
-        {pod.uid: pod.network for pod in snapshot.pods},
-        _listed_cgroups(snapshot),
-    )
-
-
-def _listed_cgroups(snapshot: Snapshot) -> dict[str, CgroupSample]:
-    """Leaves out sandboxes, and containers that have no name yet. The recording has neither."""
-    listed, sandboxes = {}, []
+def _counters(snapshot: Snapshot, outside_pods: OutsidePods) -> _Counters:
+    # Sandboxes are left out, and containers that have no name yet. The recording has neither.
+    cgroups = [snapshot.cgroups[path] for path in outside_pods.paths(snapshot)]
     for pod in snapshot.pods:
-        listed[pod.cgroup.path] = pod.cgroup
+        cgroups.append(pod.cgroup)
         for container in pod.containers:
-            if cgroup := container.cgroup:
-                listed[cgroup.path] = cgroup
-        if pod.sandbox and pod.sandbox.cgroup:
-            sandboxes.append(pod.sandbox.cgroup.path)
-    others = (snapshot.cgroups.keys() - listed.keys()).difference(sandboxes)
-    return listed | {path: snapshot.cgroups[path] for path in others if path == "/" or not is_of_a_pod(path)}
+            if container.cgroup:
+                cgroups.append(container.cgroup)
+    networks = {pod.uid: pod.network for pod in snapshot.pods}
+    by_inode = {cgroup.inode: cgroup for cgroup in cgroups}
+    return _Counters(snapshot.monotonic_s, snapshot.node.network, networks, by_inode)
 
 
 def _spec(pod: Pod, known: _Spec | None) -> _Spec:
@@ -328,8 +322,8 @@ def _with_trends(use: Use, cgroup: CgroupSample | None, moment: _Moment, history
     if cgroup is None:
         return use
     cores = [round(rate / 1e9, 4) for rates in history if (rate := rates.get(cgroup.inode)) is not None]
-    use, earlier = replace(use, cpu_history_cores=cores), moment.previous.cgroups.get(cgroup.path)
-    if earlier is None or earlier.inode != cgroup.inode:
+    use, earlier = replace(use, cpu_history_cores=cores), moment.previous.cgroups.get(cgroup.inode)
+    if earlier is None or earlier.path != cgroup.path:
         return use
     if (old := earlier.throttling) and cgroup.throttling:
         periods = cgroup.throttling.periods - old.periods
