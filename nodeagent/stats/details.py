@@ -62,8 +62,10 @@ class DetailsCollector:
             if (
                 known is None
                 or cgroup.inode != known.inode
-                or cgroup.monotonic_s >= known.idle_due_s
-                or (cgroup.monotonic_s >= known.busy_due_s and cgroup.cpu_usage_ns != known.cpu_usage_ns)
+                or (
+                    cgroup.monotonic_s >= known.busy_due_s
+                    and (cgroup.cpu_usage_ns != known.cpu_usage_ns or cgroup.monotonic_s >= known.idle_due_s)
+                )
             ):
                 known = self._followed[path] = self._follow(self._hierarchy, cgroup, known)
             cgroups[path] = known.details

@@ -97,7 +97,9 @@ class Collector:
             directories = tree.pods if tree else []
             pods = self._pods.collect(directories, runtime, cluster, network) if self._pods else ()
             node = self._node.collect(tree, network)
-            cgroups = self._finish_cgroups(tree, node.cgroup) | {pod.cgroup.path: pod.cgroup for pod in pods}
+            cgroups = self._finish_cgroups(tree, node.cgroup)
+            if self._pods and self._pods.sums:
+                cgroups |= {pod.cgroup.path: pod.cgroup for pod in pods}
             pods = self._with_run_queue_waits(pods, node, cgroups)
         self._notice_container_changes(cgroups, pods)
         self._sample_health.report(node, pods, cgroups, tree)
@@ -126,7 +128,10 @@ class Collector:
         # With no pods to show, services take their place.
         for cgroup in tree.qos_classes if tree and tree.pods else service_dirs(self._cgroups.hierarchy):
             self._cgroups.read(cgroup)
-        return self._cgroups.end_pass() | ({"/": root} if root else {})
+        cgroups = self._cgroups.end_pass()
+        if root:
+            cgroups["/"] = root
+        return cgroups
 
     def _with_run_queue_waits(
         self, pods: tuple[Pod, ...], node: Node, cgroups: dict[str, CgroupSample]

@@ -44,6 +44,7 @@ class UnlistedContainers:
         self._running: dict[str, dict[str, str]] = {}  # full names by pod UID and container id
         self._sources: tuple[object, ...] = ()
         self._once_listed: set[str] = set()
+        self._awaited: dict[str, str] = {}  # the full names of the running containers that are not in it
         self._noted: dict[str, Unlisted] = {}
         self._due_s: dict[str, float] | None = None
 
@@ -57,6 +58,12 @@ class UnlistedContainers:
         self.pod_uids = {key: uid for uid, containers in self._running.items() for key in containers}
         self.pod_uids |= {box.id: box.pod_uid for box in runtime.sandboxes.values() if box.ready}
         self._once_listed.intersection_update(self.pod_uids)
+        self._awaited = {
+            key: name
+            for containers in self._running.values()
+            for key, name in containers.items()
+            if key not in self._once_listed
+        }
 
     def never_listed(self, uid: str) -> set[str]:
         """Returns the ids of the pod's containers that are said to run, and that no pass has listed.
@@ -70,14 +77,11 @@ class UnlistedContainers:
         self._noted[container_id] = Unlisted(container, reason)
 
     def end_pass(self, pods: Iterable[Pod], now_s: float) -> None:
-        listed = (container.id for pod in pods for container in pod.containers)
-        self._once_listed.update(self.pod_uids.keys() & listed)
-        missing = {
-            key: Unlisted(name, NO_CGROUP)
-            for containers in self._running.values()
-            for key, name in containers.items()
-            if key not in self._once_listed
-        } | self._noted
+        if self._awaited:
+            listed = self._awaited.keys() & (container.id for pod in pods for container in pod.containers)
+            self._once_listed |= listed
+            self._awaited = {key: name for key, name in self._awaited.items() if key not in listed}
+        missing = {key: Unlisted(name, NO_CGROUP) for key, name in self._awaited.items()} | self._noted
         # The first pass has no grace, because `nodeagent check` can't wait for it.
         due_s, grace_s = ({}, 0) if self._due_s is None else (self._due_s, GRACE_S)
         self._due_s = {key: due_s.get(key, now_s + grace_s) for key in missing}

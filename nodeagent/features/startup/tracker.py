@@ -41,6 +41,7 @@ class StartupTracker:
         self._history: dict[str, StartedPod] = {}
         self._unsaved: dict[str, None] = {}  # the records that are new, or have become complete
         self._first_network_pod_seen = False
+        self._last_observed: tuple[object, set[str]] = None, set()  # the runtime's containers, and for whom
 
     def restore(self, pods: Iterable[StartedPod]) -> None:
         """Lists the records of an earlier run, oldest first, before those of this one."""
@@ -114,7 +115,11 @@ class StartupTracker:
     def observed_runtime(self, runtime: RuntimeView) -> None:
         with self._lock:
             waiting = {uid: timeline for uid, timeline in self._timelines.items() if not timeline.recorded}
-            for container in runtime.containers.values() if waiting else ():
+            last_containers, last_waiting = self._last_observed
+            self._last_observed = runtime.containers, set(waiting)
+            if not waiting or (runtime.containers is last_containers and waiting.keys() <= last_waiting):
+                return
+            for container in runtime.containers.values():
                 sandbox = runtime.sandboxes.get(container.sandbox_id)
                 if sandbox and sandbox.pod_uid in waiting:
                     waiting[sandbox.pod_uid].add_container(container)

@@ -169,6 +169,15 @@ def test_an_outage_of_the_watch_is_no_part_of_the_start(watch):
     assert (pod.total_s, pod.ready_s, pod.estimated) == (3.25, 7, True)
 
 
+def test_a_pod_that_the_runtime_listed_before_the_watch_told_of_it_gets_its_times(watch):
+    runtime = runtime_view(app=(3.1, 3.25))
+    watch.tracker.observed_runtime(runtime)
+    watch.see(0, WEB.bound())
+    watch.see(300, WEB.accepted(running(3), ready_s=7), listed=True)
+    watch.tracker.observed_runtime(runtime)
+    assert watch.record().total_s == 3.25
+
+
 def test_a_pod_that_restarted_during_an_outage_has_no_figures(watch):
     watch.see(0, WEB.bound())
     watch.see(300, WEB.accepted(running(250, restartCount=4)), listed=True)
