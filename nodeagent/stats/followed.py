@@ -25,7 +25,7 @@ from nodeagent.sources.cgroup.processes import container_pids
 
 # The runtime sets a new cgroup's limits just after it makes the directory.
 _SETTLED_AFTER_S = 10
-_USAGE, _STALLS, _SANDBOXS_TURN = MEMORY | SWAP, IO_STALLS | MEMORY_STALLS, QUIET | TASKS | LIMITS
+_USAGE, _STALLS, _SANDBOXS_TURN = MEMORY | SWAP, IO_STALLS | MEMORY_STALLS, PEAK | TASKS | LIMITS
 
 
 class FollowedCgroup:
@@ -82,7 +82,9 @@ class FollowedCgroup:
                 stat_text = counters.memory_stat.read()
                 if has_moved := has_moved or hash(stat_text) != self._stat_hash:
                     memory = counters.memory(usage_text, stat_text, due)
-                    self._usage_text, self._stat_hash = usage_text, hash(stat_text)
+                    # While the usage keeps moving, that alone calls for parsing, and a hash is of no use.
+                    keeps_moving = self.has_memory_moved and usage_text != self._usage_text
+                    self._usage_text, self._stat_hash = usage_text, 0 if keeps_moving else hash(stat_text)
                     self._may_have_kills = True
                 if memory is None:
                     return self._read_in_full(cpu)
@@ -112,7 +114,7 @@ class FollowedCgroup:
 
         io, memory_psi, io_psi = old.io, old.memory_psi, old.io_psi
         if due & IO:  # also if it is idle: writeback is charged long after the write
-            io = self._hierarchy.io(old.path)
+            io = counters.io(old.path)
         if due & _STALLS:
             cpu_psi, memory_psi, io_psi = self._hierarchy.pressure(old.path)
         elif cpu_psi:
@@ -130,10 +132,25 @@ class FollowedCgroup:
         return sample
 
     def read_seldom(self, due: int, pod: CgroupSample) -> CgroupSample | None:
-        """Samples a sandbox. While it is idle, it is read only when the pod's quiet files are."""
-        if self.sample is None or not self.is_idle or due & _SANDBOXS_TURN:
+        """Samples a sandbox. While it is idle, its CPU counter is read with the pod's quiet files.
+
+        The rest of it is then read with the pod's memory peak.
+        """
+        counters = self.counters
+        if (
+            self.sample is None
+            or not self.is_idle
+            or due & _SANDBOXS_TURN
+            or (due & QUIET and counters.cpu.read() != self._cpu_text)
+        ):
             due, self._left_unread = due | self._left_unread, 0
-            return self.read(due)
+            sample = self.read(due)
+            if self.is_idle:
+                counters.rest()
+                counters.memory_usage.close()
+            return sample
+        if due & QUIET:
+            self._read_s = pod.monotonic_s
         self._left_unread, self.is_routine = self._left_unread | due, True
         self.sample = replace(self.sample, time_s=pod.time_s, monotonic_s=pod.monotonic_s)
         return self.sample

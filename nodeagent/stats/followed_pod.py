@@ -63,7 +63,7 @@ class FollowedPod:
             due |= self._turns.take(now_s)
         asked = EVERY_KIND if due & (PEAK | LIMITS) else _ASKED_IN_TURN if due & QUIET else 0
         if asked := asked | suspected | self._moving:
-            due |= self._ask_witnesses(asked)
+            due |= self._ask_witnesses(asked, asked_again=_ASKED_IN_TURN | suspected)
         own = self._own
         had_memory_moved = own.has_memory_moved
         # The kernel ages an idle cgroup's pages too, which moves its working set. The pod's file shows that.
@@ -103,11 +103,18 @@ class FollowedPod:
                 member = FollowedCgroup(self._files, self._clock, child, is_pod=False, is_member=True)
                 self._members[member_id] = member
 
-    def _ask_witnesses(self, asked: int) -> int:
-        """Returns which of the `asked` kinds have moved since they were last asked for."""
+    def _ask_witnesses(self, asked: int, asked_again: int) -> int:
+        """Returns which of the `asked` kinds have moved since they were last asked for.
+
+        A file stays open if it has moved, or if its kind will soon be `asked_again`.
+        """
         moving = 0
         for index, (kind, file) in enumerate(self._own.counters.witnesses):
-            if kind & asked and (text_hash := hash(file.read())) != self._witnessed[index]:
+            if not kind & asked:
+                continue
+            if (text_hash := hash(file.read())) != self._witnessed[index]:
                 self._witnessed[index], moving = text_hash, moving | kind
+            elif not kind & asked_again:
+                file.close()
         self._moving = moving
         return moving

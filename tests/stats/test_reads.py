@@ -8,7 +8,7 @@ from collections import Counter
 import pytest
 
 from nodeagent.sources.cgroup.hierarchy import SHORT_BYTES
-from nodeagent.sources.cgroup.kept import MOST_KEPT, descriptor_budget
+from nodeagent.sources.cgroup.kept import MOST_KEPT, KeptFile, KeptFiles, descriptor_budget
 from nodeagent.stats.turns import ACTIVITY_EVERY_S, FULL_READ_EVERY_S, QUIET_EVERY_S
 from tests.support.node_tree import PSI, NodeTree, net_dev
 from tests.support.waiting import wait_for
@@ -128,6 +128,12 @@ def test_a_sandbox_that_starts_to_work_is_followed_with_its_true_rate(tree, web,
     assert sandbox().cpu_usage_ns == before_ns + 21 * 10**9
 
 
+def test_memory_that_is_reclaimed_from_an_idle_sandbox_shows_within_its_period(tree, web, agent):
+    tree.cgroup_file(web.members[""].path, "memory.current").write_text("2000\n")
+    sandbox = agent.step(ACTIVITY_EVERY_S).frame.sampler.latest().pods[0].sandbox
+    assert sandbox.cgroup.memory.usage_bytes == 2000
+
+
 def test_an_idle_container_is_dated_by_the_read_that_found_it_unchanged(agent):
     assert agent.step().container()["memory"]["time"] == agent.summary()["time"]
 
@@ -146,8 +152,8 @@ def test_slow_figures_are_read_at_their_periods(tree, web, app, agent, work, mon
 
     expected_s = {
         5: [(app, "cpu.stat"), (web.path, "memory.stat")],
-        QUIET_EVERY_S: [(sandbox, "memory.current"), (web.path, "io.pressure")],
-        ACTIVITY_EVERY_S: [(app, "memory.peak")],
+        QUIET_EVERY_S: [(sandbox, "cpu.stat"), (web.path, "io.pressure")],
+        ACTIVITY_EVERY_S: [(app, "memory.peak"), (sandbox, "memory.current")],
         FULL_READ_EVERY_S: [(app, "memory.max"), (app, "memory.swap.current"), (sandbox, "memory.peak")],
     }
     for every_s, files in expected_s.items():
@@ -269,24 +275,22 @@ def test_a_container_that_exits_and_keeps_its_cgroup_leaves(tree, web, app, agen
     assert agent.pods()["web"]["containers"] == []
 
 
-def test_a_pass_that_fails_halfway_costs_the_next_one_nothing(tree, web, app, agent):
+def test_a_pass_that_fails_halfway_costs_the_next_one_nothing(tree, web, app, agent, monkeypatch):
     sidecar = tree.add_container(web, "sidecar")
     agent.step(20).step(20).step(FULL_READ_EVERY_S).step(0.001)
     tree.remove_cgroup(sidecar.path)
     for path in (web.path, app):
         tree.cgroup_file(path, "io.stat").write_text(IO)
-    hierarchy = agent.frame.collector.hierarchy
-    read_io = hierarchy.io
 
-    def run_short(path):
-        if path == app:
+    def run_short(path, *arguments, real=os.open, **options):
+        if str(path).endswith(f"{app}/io.stat"):
             raise OSError(errno.EMFILE, "Too many open files")
-        return read_io(path)
+        return real(path, *arguments, **options)
 
-    hierarchy.io = run_short
-    agent.frame.sampler.sample()
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "open", run_short)
+        agent.frame.sampler.sample()
     assert agent.state("sampler") == "failing"
-    hierarchy.io = read_io
     [container] = agent.step(0.001).frame.sampler.latest().pods[0].containers
     assert (container.name, container.cgroup.io[0].write_bytes) == ("app", 9999)
 
@@ -335,10 +339,31 @@ def descriptor_limit():
     resource.setrlimit(resource.RLIMIT_NOFILE, before)
 
 
-@pytest.mark.parametrize(("limit", "budget"), [(256, 0), (1024, 0), (2048, 768), (1 << 20, MOST_KEPT)])
-def test_three_quarters_of_the_limit_beyond_1024_may_be_kept(monkeypatch, limit, budget):
+@pytest.mark.parametrize(("limit", "budget"), [(256, 0), (1024, 0), (2048, 896), (1 << 20, MOST_KEPT)])
+def test_seven_eighths_of_the_limit_beyond_1024_may_be_kept(monkeypatch, limit, budget):
     monkeypatch.setattr(resource, "getrlimit", lambda kind: (limit, limit))
     assert descriptor_budget() == budget
+
+
+def test_a_file_of_every_pass_takes_the_room_of_one_that_is_seldom_read(tree, agent):
+    files = KeptFiles(agent.frame.collector.hierarchy, budget=2)
+    for name in ("seldom", "first", "second", "third"):
+        tree.write(f"/kept/{name}", name)
+    directory = tree.path("/kept")
+    seldom = KeptFile(files, f"{directory}/", "seldom", is_seldom_read=True)
+    first, second, third = (KeptFile(files, f"{directory}/", name) for name in ("first", "second", "third"))
+
+    def open_after(*to_read):
+        assert all(file.read() for file in to_read)
+        return {os.path.basename(path) for path in open_below(directory)}
+
+    assert open_after(seldom, first) == {"seldom", "first"}
+    assert open_after(second, third, seldom) == {"first", "second"}
+    first.close()
+    assert open_after(seldom) == {"seldom", "second"}
+    seldom.close()
+    second.close()
+    assert open_after() == set()
 
 
 # So many pods have more files than that. The largest node takes minutes to make, so `make e2e-slow` runs it.

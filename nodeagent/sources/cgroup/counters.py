@@ -2,8 +2,9 @@
 
 from abc import ABC, abstractmethod
 
-from nodeagent.model.cgroup import Memory, Psi, Throttling
+from nodeagent.model.cgroup import DeviceIo, Memory, Psi, Throttling
 from nodeagent.sources.cgroup import parse, v1, v2
+from nodeagent.sources.cgroup.hierarchy import RECORD_BYTES, Hierarchy
 from nodeagent.sources.cgroup.kept import KeptFile, KeptFiles
 
 # All of it, in user mode and in the kernel, in nanoseconds.
@@ -33,7 +34,7 @@ class Counters(ABC):
     While the text of `cpu` and of `memory_usage` stays the same, the cgroup is idle.
     """
 
-    __slots__ = ("_others", "cpu", "memory_stat", "memory_usage", "oom_events", "witnesses")
+    __slots__ = ("_hierarchy", "_others", "cpu", "memory_stat", "memory_usage", "oom_events", "witnesses")
 
     cpu: KeptFile
     memory_usage: KeptFile
@@ -42,6 +43,7 @@ class Counters(ABC):
     # A pod's files whose text changes when that kind of figure of any cgroup below does.
     witnesses: tuple[tuple[int, KeptFile], ...]
     _others: tuple[KeptFile, ...]
+    _hierarchy: Hierarchy
 
     @abstractmethod
     def cpu_times(self, cpu_text: bytes, due: int) -> CpuTimes:
@@ -53,6 +55,9 @@ class Counters(ABC):
     @abstractmethod
     def memory(self, usage_text: bytes, stat_text: bytes, due: int) -> Memory | None:
         """Returns the memory figures. A file of its own for swap is read only if `due` has SWAP."""
+
+    def io(self, path: str) -> tuple[DeviceIo, ...]:
+        return self._hierarchy.io(path)
 
     def cpu_pressure(self) -> Psi | None:
         return None
@@ -92,6 +97,7 @@ class _CountersV1(Counters):
         cpu, cpuacct, memory, blkio, pids = (
             files.directory(mount, path) for mount in hierarchy.counter_mounts
         )
+        self._hierarchy = hierarchy
         self.cpu = KeptFile(files, cpuacct, "cpuacct.usage", is_timed=True)
         self.memory_usage = KeptFile(files, memory, "memory.usage_in_bytes")
         self.oom_events = KeptFile(files, memory, "memory.oom_control")
@@ -128,7 +134,7 @@ class _CountersV1(Counters):
 
 
 class _CountersV2(Counters):
-    __slots__ = ("_cpu_pressure", "_is_root", "_swap", "_swap_bytes")
+    __slots__ = ("_cpu_pressure", "_directory", "_io", "_is_root", "_swap_bytes")
 
     def __init__(self, files: KeptFiles, path: str, is_pod: bool) -> None:
         directory = files.directory(files.hierarchy.mount, path)
@@ -142,10 +148,11 @@ class _CountersV2(Counters):
         )
         self._is_root = path == "/"
         self.memory_stat = KeptFile(files, directory, "memory.stat")
-        self._swap = KeptFile(files, directory, "memory.swap.current", is_seldom_read=True)
+        self._hierarchy, self._directory = files.hierarchy, directory
         self._swap_bytes: int | None = None
         self._cpu_pressure = KeptFile(files, directory, "cpu.pressure", is_seldom_read=True)
-        self._others = self.memory_stat, self._swap, self._cpu_pressure
+        self._io = KeptFile(files, directory, "io.stat", is_seldom_read=True)
+        self._others = self.memory_stat, self._cpu_pressure, self._io
 
     def cpu_times(self, cpu_text: bytes, due: int) -> CpuTimes:
         usage, user, system = _V2_CPU_TIMES.parse(cpu_text)
@@ -156,10 +163,13 @@ class _CountersV2(Counters):
 
     def memory(self, usage_text: bytes, stat_text: bytes, due: int) -> Memory | None:
         if due & SWAP:
-            self._swap_bytes = parse.number(self._swap.read())
-            if not self._swap_bytes:  # as on most nodes, where it is not read again for minutes
-                self._swap.close()
+            swap_text = self._hierarchy.record_at(f"{self._directory}memory.swap.current")
+            self._swap_bytes = parse.number(swap_text)
         return v2.parse_memory(usage_text, stat_text, self._swap_bytes, self._is_root)
+
+    def io(self, path: str) -> tuple[DeviceIo, ...]:
+        text = self._io.read()
+        return parse.io_stat(text) if len(text) < RECORD_BYTES else super().io(path)
 
     def cpu_pressure(self) -> Psi | None:
         return parse.psi(self._cpu_pressure.read())

@@ -12,18 +12,17 @@ from nodeagent.sources.read_errors import is_gone
 # Connections and everything else fit in the usual limit, so only what lies beyond it is shared out.
 _RESERVED_DESCRIPTORS = 1024
 MOST_KEPT = 16384  # each takes 4.7 KiB of the kernel's memory
-_RESERVED_SHARE = 0.75
 _MEDIUM_BYTES = 2048  # memory.stat fits in so many
 
 Reading = tuple[bytes, float, float]  # a file's text, and the monotonic and the Unix time of the read
 
 
 def descriptor_budget() -> int:
-    """Returns how many descriptors may be kept: three quarters of what the limit allows beyond 1,024."""
+    """Returns how many descriptors may be kept: seven eighths of what the limit allows beyond 1,024."""
     limit, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
     if limit == resource.RLIM_INFINITY:
         return MOST_KEPT
-    return min(max(limit - _RESERVED_DESCRIPTORS, 0) * 3 // 4, MOST_KEPT)
+    return min(max(limit - _RESERVED_DESCRIPTORS, 0) * 7 // 8, MOST_KEPT)
 
 
 class KeptFiles:
@@ -31,12 +30,27 @@ class KeptFiles:
 
     def __init__(self, hierarchy: Hierarchy, budget: int) -> None:
         self.hierarchy = hierarchy
-        self.room = budget
-        self.reserved = budget * _RESERVED_SHARE  # of the room, for the files of every pass
+        self._room = budget
+        self._seldom_read: dict[KeptFile, None] = {}  # the open ones, which give way to the others
 
     def directory(self, mount: str, path: str) -> str:
         """Returns the prefix that a KeptFile of that cgroup takes."""
         return os_path(f"{mount}{path}/")
+
+    def admit(self, file: "KeptFile", *, is_seldom_read: bool) -> bool:
+        """Returns whether the file may stay open. If so, it calls `release` when it closes."""
+        if not self._room and not is_seldom_read and self._seldom_read:
+            next(reversed(self._seldom_read)).close()
+        if not self._room:
+            return False
+        self._room -= 1
+        if is_seldom_read:
+            self._seldom_read[file] = None
+        return True
+
+    def release(self, file: "KeptFile") -> None:
+        self._room += 1
+        self._seldom_read.pop(file, None)
 
 
 class KeptFile:
@@ -55,7 +69,7 @@ class KeptFile:
         is_seldom_read: bool = False,
         is_timed: bool = False,
     ) -> None:
-        """A file that is seldom read stays open only while most of the budget is left.
+        """A file that is seldom read stays open only while no other needs its room.
 
         Only one that is timed may be read by `read_timed`.
         """
@@ -88,8 +102,8 @@ class KeptFile:
                 raise
         except OSError as error:
             return b"" if is_gone(error) else files.hierarchy.record_at(self._directory + self._name)
-        if files.room > files.reserved * self._is_seldom_read:
-            self._fd, files.room = fd, files.room - 1
+        if files.admit(self, is_seldom_read=self._is_seldom_read):
+            self._fd = fd
         else:
             os.close(fd)
         return text
@@ -132,7 +146,7 @@ class KeptFile:
         if self._fd >= 0:
             os.close(self._fd)
             self._fd = -1
-            self._files.room += 1
+            self._files.release(self)
 
     def _whole_text(self, fd: int) -> bytes:
         text = os.pread(fd, self._most_bytes, 0)
