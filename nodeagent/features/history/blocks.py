@@ -14,6 +14,7 @@ T = TypeVar("T")
 
 _SHORTEST_GAP_S, _GAP_INTERVALS = 10, 3
 _ITEMS_BETWEEN_PAUSES = 10
+_MOST_ENDED_RUNS_IN_A_BLOCK = 500  # so that pods which come and go are written, and not kept in memory
 decode_row = msgspec.msgpack.Decoder().decode
 _decode_layout = msgspec.msgpack.Decoder(Layout).decode
 
@@ -51,8 +52,12 @@ class Subject:
 
     @cached_property
     def api(self) -> ApiPod | None:
-        facts = self.layout.pod
-        return ApiPod.from_manifest(facts.manifest) if facts and facts.manifest else None
+        return self.decode_api()
+
+    def decode_api(self) -> ApiPod | None:
+        """Returns what `api` does without keeping it, for a reader that goes through many pods once."""
+        manifest = msgspec.msgpack.decode(facts.manifest) if (facts := self.layout.pod) else None
+        return ApiPod.from_manifest(manifest) if manifest else None
 
 
 class Named(Protocol):
@@ -132,6 +137,10 @@ class Gathering:
             run.rows.append(row)
         self.monotonic_s.append(monotonic_s)
         self.times_s.append(time_s)  # last, because a reader goes by its length
+
+    def has_many_ended_runs(self, subjects: int) -> bool:
+        """Tells whether the block should end early. Its last sample has so many `subjects`."""
+        return len(self.runs) - subjects >= _MOST_ENDED_RUNS_IN_A_BLOCK
 
     def block(self, accept: Accept) -> Block:
         """Returns the samples so far, of the accepted subjects."""

@@ -122,7 +122,7 @@ def _encoded(value: Layout | Row) -> bytes:
     try:
         return _encode(value)
     except OverflowError:  # only a garbled file gives a number that MessagePack can't hold
-        return _encode(_within_64_bits(msgspec.to_builtins(value)))
+        return _encode(_within_64_bits(msgspec.to_builtins(value, enc_hook=msgspec.msgpack.decode)))
 
 
 def _within_64_bits(value: Any) -> Any:
@@ -265,8 +265,8 @@ def _describe_cgroup(cgroup: CgroupSample) -> tuple[str, str, Layout]:
 
 def _manifest_and_kills(
     api: ApiPod | None, kills: OomCount | None
-) -> tuple[dict[str, Any] | None, int, dict[str, int]]:
-    manifest = recorded_manifest(api.manifest) if api else None
+) -> tuple[msgspec.Raw, int, dict[str, int]]:
+    manifest = msgspec.Raw(_encode(recorded_manifest(api.manifest) if api else None))
     return (manifest, kills.kills, dict(kills.by_container)) if kills else (manifest, 0, {})
 
 

@@ -114,7 +114,7 @@ def _bucket_of(rate: int) -> int:
 
 
 def _facts(subject: Subject, name: str) -> ContainerFacts:
-    pod, api = subject.layout.pod, subject.api
+    pod, api = subject.layout.pod, subject.decode_api()
     names = subject.key, subject.namespace, subject.name, name, (pod and pod.started_s) or 0
     if api is None:
         return ContainerFacts(*names)

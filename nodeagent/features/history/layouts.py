@@ -7,6 +7,8 @@ class, with a default. Any other change needs a new format version; see docs/rec
 import struct
 from typing import Any, Literal
 
+import msgspec
+
 from nodeagent.model.value import Value
 
 Row = list[int | None]
@@ -111,7 +113,7 @@ class PodFacts(Value, frozen=True):
     qos: str | None
     started_s: float | None
     host_network: bool
-    manifest: dict[str, Any] | None
+    manifest: msgspec.Raw  # a map or nil, left packed because it is most of a decoded layout's memory
     oom_kills: int
     oom_kills_by_container: dict[str, int]
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from nodeagent.features.history.blocks import Block, Gathering, Run, giving_way, is_gap
+from nodeagent.features.history.blocks import Block, Gathering, Run, Subject, giving_way, is_gap
 from nodeagent.features.history.codec import SegmentEncoder
 from nodeagent.features.history.layouts import CGROUP_COLUMNS
 
@@ -18,9 +18,12 @@ def encode_minutes(blocks: Iterable[Block]) -> bytes:
     encoder, records = SegmentEncoder(), []
     gathering: Gathering | None = None
     first_s = 0.0
+    # The last block's subjects, each with the copy that is gathered, which holds nothing decoded.
+    copies: dict[Subject, Subject] = {}
     for block in blocks:
         if gathering and (
             len(gathering.times_s) == _ROWS_IN_A_BLOCK
+            or gathering.has_many_ended_runs(len(copies))
             or is_gap(block.times_s[0] - gathering.times_s[-1], block.interval_s)
         ):
             records.append(encoder.encode(gathering, first_s))
@@ -29,7 +32,8 @@ def encode_minutes(blocks: Iterable[Block]) -> bytes:
             continue
         if gathering is None:
             gathering, first_s = Gathering(block.sequence, block.interval_s), block.times_s[0]
-        rows = [(run.subject, _minute_row(block, run)) for run in giving_way(block.runs)]
+        copies = {run.subject: copies.get(run.subject) or run.subject.unopened() for run in block.runs}
+        rows = [(copies[run.subject], _minute_row(block, run)) for run in giving_way(block.runs)]
         gathering.add(block.times_s[-1], block.monotonic_s[-1], rows)
     return b"".join([*records, encoder.encode(gathering, first_s) if gathering else b""])
 

@@ -20,7 +20,6 @@ from nodeagent.telemetry.health import Source
 
 _MINUTE_S = 60
 _MOST_SAMPLES_IN_A_BLOCK = 60
-_MOST_ENDED_RUNS_IN_A_BLOCK = 500  # so that pods which come and go are written, and not kept in memory
 _MOST_BLOCKS_WAITING = 5  # for a disk that hangs
 _SHORTEST_REST_S = 1  # between writes, so that a flood of notes shares them
 _STOP_WAIT_S = 3
@@ -101,7 +100,7 @@ class Recorder:
         return (
             block.sequence + count == sequence
             and count < _MOST_SAMPLES_IN_A_BLOCK
-            and len(block.runs) - subjects < _MOST_ENDED_RUNS_IN_A_BLOCK
+            and not block.has_many_ended_runs(subjects)
             and last_s <= time_s
             and time_s // _MINUTE_S == last_s // _MINUTE_S
             and not is_gap(time_s - last_s, self._interval_s)

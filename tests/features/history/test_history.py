@@ -249,3 +249,13 @@ def test_pods_that_come_and_go_are_written_before_their_minute_ends(recorded, cl
     run.recorder.write()
     assert [len(block.times_s) for block in run.recorder.unstored()] == [1]
     assert [points(run, 5, f"job-{step}-299")[0].cpu_total_s for step in range(4)] == [1] * 4
+
+
+def test_a_pod_with_a_number_beyond_64_bits_is_recorded_with_its_manifest(recorded, clock):
+    run = recorded()
+    clock.advance(5)
+    snapshot = run.node.snapshot(clock.wall, clock.monotonic)
+    [pod] = snapshot.pods
+    run.recorder.record(replace(snapshot, pods=(replace(pod, cgroup=replace(pod.cgroup, inode=2**70)),)), {})
+    [found] = run.recording.moment_at(None).snapshot.pods
+    assert found.cgroup.inode == 2**62 and found.api.workload == pod.api.workload
