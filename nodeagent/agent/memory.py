@@ -42,6 +42,8 @@ class Tidier:
         if snapshot.monotonic_s >= self._forget_at_s or self._ended_pods >= _FORGET_AFTER_PODS:
             self._forget_at_s, self._ended_pods = snapshot.monotonic_s + _FORGET_EVERY_S, 0
             forget_memos()
+            # Only a full collection empties Python's free lists, whose scattered tuples keep arenas in use.
+            gc.collect()
         # Rendering a large body leaves megabytes free, which glibc would keep.
         if hasattr(_libc, "malloc_trim"):
             _libc.malloc_trim(0)

@@ -1,3 +1,6 @@
+import gc
+import sys
+
 from nodeagent.agent.memory import Tidier
 from nodeagent.formats.prometheus import labels
 from nodeagent.model.snapshot import Node, PodTotals, Snapshot
@@ -20,3 +23,13 @@ def test_many_pods_that_have_ended_are_forgotten_at_once(health):
     for is_kept in (True, False):
         tidy(Snapshot(0, 1, Node("node"), passing_pods=ended))
         assert (labels(pod="gone", namespace="a") is text) == is_kept
+
+
+def test_tuples_that_have_been_freed_go_back_to_the_allocator(health):
+    tidy = Tidier(health.source("tidying"))
+    gc.collect()
+    before = sys.getallocatedblocks()
+    tuples = [(None,) * length for length in range(1, 11) for _ in range(1000)]
+    del tuples
+    tidy(Snapshot(0, 0, Node("node")))
+    assert sys.getallocatedblocks() - before < 1000
