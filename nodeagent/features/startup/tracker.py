@@ -4,6 +4,7 @@ The kubelet records a pod as it sees it run. We learn of pulls only afterwards, 
 started waits in `unrecorded` until `record` is called for it, even if it is deleted meanwhile.
 """
 
+import pickle
 import threading
 from collections.abc import Container, Iterable
 from typing import TypeVar
@@ -38,7 +39,8 @@ class StartupTracker:
         self._lock = threading.Lock()
         self._timelines: dict[str, Timeline] = {}
         self._seen: dict[str, None] = {}  # so that a replayed event can't begin a pod's start again
-        self._history: dict[str, StartedPod] = {}
+        # Pickled, because a record's many small objects would lie scattered over memory that is else free.
+        self._history: dict[str, bytes] = {}
         self._unsaved: dict[str, None] = {}  # the records that are new, or have become complete
         self._first_network_pod_seen = False
         self._last_observed: tuple[object, set[str]] = None, set()  # the runtime's containers, and for whom
@@ -46,17 +48,17 @@ class StartupTracker:
     def restore(self, pods: Iterable[StartedPod]) -> None:
         """Lists the records of an earlier run, oldest first, before those of this one."""
         with self._lock:
-            history = {pod.pod_ref.uid: pod for pod in pods} | self._history
+            history = {pod.pod_ref.uid: pickle.dumps(pod) for pod in pods} | self._history
             self._history = dict(list(history.items())[-KEPT_PODS:])
 
     def take_unsaved(self, running_before_s: float) -> list[StartedPod]:
         """Returns each record once it is complete, and once before that if its pod has run for a while."""
         with self._lock:
             pods = [
-                measure(self._timelines[uid], self.rule) if uid in self._timelines else self._history[uid]
+                self._latest(uid)
                 for uid in self._unsaved
                 if uid in self._history
-                if uid not in self._timelines or self._history[uid].running_s < running_before_s
+                if uid not in self._timelines or _unpacked(self._history[uid]).running_s < running_before_s
             ]
             for pod in pods:
                 del self._unsaved[pod.pod_ref.uid]
@@ -154,7 +156,7 @@ class StartupTracker:
                 return None
             timeline.pulls_known, timeline.recorded = pulls_known, True
             started = measure(timeline, self.rule)
-            _put(self._history, uid, started, KEPT_PODS)
+            _put(self._history, uid, pickle.dumps(started), KEPT_PODS)
             _put(self._unsaved, uid, None, KEPT_PODS)
             self._close_if_done(timeline)
             return started
@@ -171,15 +173,16 @@ class StartupTracker:
     def started_pods(self) -> list[StartedPod]:
         """Returns the recorded pods, newest first. A pod that is not yet Ready has its figures as of now."""
         with self._lock:
-            pods = [
-                measure(self._timelines[uid], self.rule) if uid in self._timelines else kept
-                for uid, kept in self._history.items()
-            ]
+            pods = list(map(self._latest, self._history))
         return sorted(pods, key=lambda pod: -pod.running_s)
 
     def __len__(self) -> int:
         """Returns the number of pods that are being followed."""
         return len(self._timelines)
+
+    def _latest(self, uid: str) -> StartedPod:
+        timeline = self._timelines.get(uid)
+        return _unpacked(self._history[uid]) if timeline is None else measure(timeline, self.rule)
 
     def _forget(self, uid: str) -> None:
         if timeline := self._timelines.get(uid):
@@ -191,8 +194,13 @@ class StartupTracker:
             uid = timeline.pod.uid
             del self._timelines[uid]
             if uid in self._history:
-                self._history[uid] = measure(timeline, self.rule)
+                self._history[uid] = pickle.dumps(measure(timeline, self.rule))
                 _put(self._unsaved, uid, None, KEPT_PODS)
+
+
+def _unpacked(pickled: bytes) -> StartedPod:
+    started: StartedPod = pickle.loads(pickled)  # these bytes never left the agent's memory
+    return started
 
 
 def _put(latest: dict[str, T], key: str, value: T, capacity: int) -> None:
