@@ -14,7 +14,6 @@ from nodeagent.features.web.nodes import Nodes, run_on_one_loop
 from nodeagent.features.web.pages import Site
 from tests.support.fake_cluster import status
 from tests.support.overviews import made_up_agent
-from tests.support.waiting import wait_for
 
 
 def client_of(site, nodes):
@@ -44,7 +43,7 @@ def test_an_agent_serves_the_page_and_its_own_reports(tree, stepped):
     assert (row["name"], row["pods"], row["events"]) == ("node", 1, 0)
     found = agent.get("/ui/data/search?text=DEFAULT/w").json["pods"]
     assert found == [{"namespace": "default", "name": "web", "node": "node", "present": True}]
-    wait_for(lambda: len(agent.get("/ui/data/cost?by=namespace").json["rows"]) == 2)
+    agent.step_until(lambda: len(agent.get("/ui/data/cost?by=namespace").json["rows"]) == 2)
     rows = csv.DictReader(agent.get("/ui/data/cost.csv?by=namespace").text.splitlines())
     assert [row["namespace"] for row in rows] == ["(idle)", "default"]
 
