@@ -1,6 +1,7 @@
 """The one thread that reads the node. It swaps each Snapshot in whole."""
 
 import logging
+import math
 import threading
 from collections.abc import Callable
 
@@ -95,7 +96,8 @@ class Sampler:
     def run(self) -> None:
         """Samples until `stop`. Passes keep to a fixed beat, and those that were missed are not made up."""
         # The Summary's times are cut to whole seconds, which loses least if a pass begins on one.
-        past_the_second_s = self._clock.wall_s() % min(self._interval_s, 1)
+        # The nearest is taken, so that the next rate covers at least half an interval.
+        past_the_second_s = math.remainder(self._clock.wall_s(), min(self._interval_s, 1))
         due_s = self._clock.monotonic_s() - past_the_second_s
         while True:
             now_s = self._clock.monotonic_s()

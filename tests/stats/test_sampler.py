@@ -1,8 +1,11 @@
 import threading
 
+import pytest
+
 from nodeagent.clock import SystemClock
 from nodeagent.model.snapshot import Node, Snapshot
 from nodeagent.stats.sampler import Sampler
+from tests.support.clock import FakeClock
 from tests.support.waiting import wait_for
 
 
@@ -43,3 +46,17 @@ def test_routes_agree_while_the_listeners_have_a_snapshot_that_is_not_served_yet
     look()
     assert seen == [[["old"]] * 3, [["new", "old"]] * 3]
     assert history_lengths == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("interval_s", "past_the_second_s", "wait_s"),
+    [(5, 0.25, 4.75), (1, 0.25, 0.75), (1, 0.99, 1.01), (0.5, 0.49, 0.51)],
+)
+def test_the_beat_begins_on_a_whole_second_after_half_an_interval_or_more(
+    health, monkeypatch, interval_s, past_the_second_s, wait_s
+):
+    first, clock, waits_s = Snapshot(0, 0, Node("node")), FakeClock(100 + past_the_second_s), []
+    sampler = Sampler(lambda: first, first, interval_s, health.source("sampler"), clock)
+    monkeypatch.setattr(sampler._stopping, "wait", lambda seconds: waits_s.append(seconds) or True)
+    sampler.run()
+    assert waits_s == [pytest.approx(wait_s)]
