@@ -80,8 +80,11 @@ def uses(agents, namespace, workload):
 
 
 def percentile_95_cores(found):
-    """Returns it from the live reports' last 20 samples, which are all that young agents have taken."""
-    rates = sorted(cores for use in found.values() for cores in use["cpuHistoryCores"])
+    """Returns it from the live reports' last 20 samples, which are all that young agents have taken.
+
+    Like the advice, it leaves out an agent's first rate.
+    """
+    rates = sorted(cores for use in found.values() for cores in use["cpuHistoryCores"][1:])
     return rates[math.ceil(len(rates) * 0.95) - 1]
 
 

@@ -93,6 +93,9 @@ class HourlyUse:
             sums.subject, sums.facts = subject, _facts(subject, container.name)
         sums.last_s = times_s[-1]
         rates, starting = run.column(column + _RATE), bisect_left(times_s, container.created_s + _START_S)
+        if block.sequence == run.first == 0:
+            # An agent's first rate covers a fraction of a second, in which a short burst looks like a peak.
+            rates = [None, *rates[1:]]
         for counter, part in ((sums.start_rates, rates[:starting]), (sums.rates, rates[starting:])):
             for rate in part:
                 if rate is not None:

@@ -163,11 +163,23 @@ def test_a_histogram_gives_each_percentile_within_2_percent(recorded):
     [use, _], [present, _] = filter(None, run.recording.hourly_use(0, math.inf, bool))
     assert (use.first_s, use.facts.container, use.facts.workload_name) == (MIDNIGHT_S + 4, "app", "web")
     assert use.facts.declared.cpu_request_millicores == 100 and sum(present.cpu_samples.values()) == 12
-    assert sum(use.start_cpu_samples.values()) == 24
+    assert sum(use.start_cpu_samples.values()) == 23  # without the agent's first
     counted = sorted(bucket_cores(bucket) for bucket, count in use.cpu_samples.items() for _ in range(count))
     assert counted == pytest.approx(sorted(each.cpu_nano_cores / 1e9 for each in containers[24:]), rel=0.02)
     assert use.working_set_peak_bytes == max(each.memory.working_set_bytes for each in containers)
     assert use.periods == containers[-1].throttling.periods - containers[0].throttling.periods
+
+
+def test_a_burst_in_an_agents_first_rate_is_no_peak(recorded):
+    run = recorded()
+    first = run.node.snapshot(run.clock.wall_s(), run.clock.monotonic_s())
+    [pod, *_] = first.pods
+    burst = [replace(each, cgroup=replace(each.cgroup, cpu_nano_cores=64 * 10**9)) for each in pod.containers]
+    run.recorder.record(replace(first, pods=[replace(pod, containers=burst)]), {})
+    rates = [snapshot.pods[0].containers[0].cgroup.cpu_nano_cores / 1e9 for snapshot in run.run(30)]
+    [[use, *_]] = filter(None, run.recording.hourly_use(0, math.inf, bool))
+    assert sum(use.start_cpu_samples.values()) == len(rates)
+    assert bucket_cores(max(use.start_cpu_samples)) == pytest.approx(max(rates), rel=0.02)
 
 
 def test_what_is_missing_is_named(recorded):

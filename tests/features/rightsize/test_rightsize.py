@@ -97,7 +97,7 @@ def recordings(tmp_path_factory):
         recorded = Recorded(tmp_path_factory.mktemp("state"), FakeClock(MIDNIGHT_S - 300), node)
         exact += [
             pod.containers[0].cgroup.cpu_nano_cores / 1e9
-            for each in recorded.run(300 * (number + 2))
+            for each in recorded.run(300 * (number + 2))[1:]  # an agent's first rate is left out
             for pod in each.pods
         ]
         body = b"".join(routes.usage_body(recorded.recording, 0, math.inf, {}, None))
