@@ -41,6 +41,7 @@ class _Life:
     totals: PodTotals | None = None  # as last read
     is_final: bool = False  # nothing but the sandbox ran after that reading
     has_had_members: bool = False
+    is_leftover: bool = False  # it was there before the agent, and nothing but the sandbox has run since
 
 
 class PodLifetimes:
@@ -139,12 +140,13 @@ class PodLifetimes:
         pods = self.inventory.pods
         self._namer.begin_look()
         for cgroup in self.inventory.watch.gained & self._lives.keys():
-            self._lives[cgroup].is_final = False
+            self._lives[cgroup].is_final = self._lives[cgroup].is_leftover = False
         if changed or len(pods) != len(self._lives):
             for cgroup in self._lives.keys() - pods.keys():
                 self._end(self._lives.pop(cgroup))
             for cgroup in pods.keys() - self._lives.keys():
                 life = self._lives[cgroup] = _Life(pods[cgroup].uid, now_s + _YOUNG_S * self._has_looked)
+                life.is_leftover = not self._has_looked
                 self.missed.note_seen(life.uid)
                 self._young.add(cgroup)
         self._young = {
@@ -159,6 +161,7 @@ class PodLifetimes:
         # The members are counted first: what they did before they left is then in the counter.
         before, members = life.totals, len(self.inventory.members_of(cgroup))
         life.has_had_members = life.has_had_members or members > 0
+        life.is_leftover = life.is_leftover and members <= 1
         named = before if before and before.api else self._namer.name(life.uid) or before
         if named is None:
             return None
@@ -186,6 +189,8 @@ class PodLifetimes:
         return self._hierarchy.created_s(cgroup.path) or self._clock.wall_s()
 
     def _end(self, life: _Life) -> None:
+        if life.totals is None and life.is_leftover:  # a deleted pod's cgroup outlasts its name
+            return
         if life.totals is None or len(self._ended) >= _MOST_ENDED:
             self.missed.count_one()
             return

@@ -1,6 +1,7 @@
 """Pods that start or end between two samples are billed, and counted by workload, for all their CPU time."""
 
 import errno
+import shutil
 import time
 
 import inotify_simple
@@ -154,6 +155,19 @@ def test_a_pod_that_works_after_what_seemed_its_last_reading_is_missed_too(tree,
     with agent.frame.collector.lifetimes._lock:
         tree.remove_cgroup(pod.path)
     assert missed(agent.step()) == 1
+
+
+@pytest.mark.parametrize(("has_stopped", "count"), [(True, 0), (False, 1)])
+def test_a_nameless_pod_from_before_the_agent_is_missed_only_if_it_still_ran(tree, start, has_stopped, count):
+    pod = tree.add_pod("deleted")
+    for logs in ("/var/log/pods", "/var/log/containers"):
+        shutil.rmtree(tree.path(logs))
+        tree.path(logs).mkdir()
+    if has_stopped:
+        tree.remove_cgroup(pod.members["app"].path)
+    agent = start()
+    tree.remove_cgroup(pod.path)
+    assert missed(agent.step().step()) == count
 
 
 @pytest.mark.parametrize(("started_ago_s", "count"), [(-2, 1), (3600, 0)])
