@@ -161,11 +161,11 @@ class PodLifetimes:
         # The members are counted first: what they did before they left is then in the counter.
         before, members = life.totals, len(self.inventory.members_of(cgroup))
         life.has_had_members = life.has_had_members or members > 0
-        life.is_leftover = life.is_leftover and members <= 1
+        is_emptied = members <= 1
+        life.is_leftover = life.is_leftover and is_emptied
         named = before if before and before.api else self._namer.name(life.uid) or before
         if named is None:
             return None
-        is_emptied = members <= 1
         cpu_usage_ns = self._hierarchy.cpu_usage_ns(cgroup.path)
         if cpu_usage_ns is None:
             return before
