@@ -56,11 +56,6 @@ def coverage(agent):
     return agent.get_json("/api/v1/cost")["nodes"][0]
 
 
-def ledger_problems(agent):
-    """Leaves out missed pods, which may be those of the tests that run beside this one."""
-    return [problem for problem in coverage(agent)["problems"] if "ended before all the CPU" not in problem]
-
-
 def refusal(url):
     """Returns why the agent gives no report, or an empty string if it gives one."""
     try:
@@ -254,13 +249,13 @@ def test_a_full_state_directory_loses_nothing_and_recovers(start_agent, pricing,
         wait_for(lambda: coverage(agent)["billedSeconds"], every_s=0.3)
         fill = f"cat /dev/zero >> {state}/filler"
         wait_for(
-            lambda: lab.on_node("node-v1", "sh", "-c", fill, check=False) or ledger_problems(agent),
+            lambda: lab.on_node("node-v1", "sh", "-c", fill, check=False) or coverage(agent)["problems"],
             every_s=0.5,
         )
-        assert "disk is full" in ledger_problems(agent)[0]
+        assert "disk is full" in coverage(agent)["problems"][0]
         assert agent.get_json("/stats/summary")["pods"]
         lab.on_node("node-v1", "rm", state / "filler")
-        wait_for(lambda: not ledger_problems(agent), every_s=0.3)
+        wait_for(lambda: not coverage(agent)["problems"], every_s=0.3)
         before = coverage(agent)
         agent.stop(signal.SIGKILL)
         after = coverage(start_agent(*FAST, "--state-dir", state, "--pricing", pricing))
