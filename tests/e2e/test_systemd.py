@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,7 @@ import pytest
 from tests.e2e import lab
 from tests.e2e.installed import hiding_pod, wait_for_hidden_bytes
 from tests.e2e.kubelet import assert_parity
+from tests.lab.parity import SETTLE_S
 from tests.support.docs import commands
 from tests.support.waiting import wait_for
 
@@ -62,6 +64,7 @@ def test_systemd_rates_its_exposure_at_4_or_less():
 
 
 def test_it_equals_the_kubelet():
+    time.sleep(SETTLE_S)  # the installation took disk space, which the kubelet's volume figures show late
     assert_parity("node-v2")
 
 
